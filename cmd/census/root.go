@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"census/harness/config"
+	"census/harness/plain"
+)
+
+// Exit codes.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitError  = 3
+)
+
+// commands is filled by each command's own file, so a file left out of a build takes its command with it.
+var commands []func() *cobra.Command
+
+// exitStatus ends census with a code of its own. Any other error from a command is exitError.
+type exitStatus struct {
+	code int
+	err  error // nil where the output has said it all
+}
+
+func (e exitStatus) Error() string { return fmt.Sprint(e.err) }
+func (e exitStatus) Unwrap() error { return e.err }
+
+func usageError(err error) error { return exitStatus{exitUsage, err} }
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "census",
+		Short:         "Measure whether a checkpoint is as good as the one you trust",
+		Example:       "  census init ~/models/my-model\n  census run all\n  census compare",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringP("config", "c", "census.yaml", "config `FILE`")
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	return root
+}
+
+func configPath(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
+
+// loadConfig reads the config without asking engines and stages what they make of it.
+func loadConfig(cmd *cobra.Command) (*config.Config, error) {
+	cfg, err := config.Load(configPath(cmd))
+	if err != nil {
+		return nil, usageError(err)
+	}
+	return cfg, nil
+}
+
+// execute is the whole program.
+func execute(args []string, stdout, stderr io.Writer) int {
+	ctx, release := untilSignal()
+	defer release()
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+
+	cmd, err := root.ExecuteContextC(ctx)
+	status := exitStatus{exitError, err}
+	switch {
+	case errors.As(context.Cause(ctx), &status):
+	case err == nil:
+		return 0
+	case !parsed:
+		status = exitStatus{exitUsage, fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())}
+	case errors.As(err, new(config.Problems)):
+		_, _ = fmt.Fprintln(stderr, plain.Lines(err.Error()))
+		return exitUsage
+	default:
+		errors.As(err, &status)
+	}
+	if status.err != nil {
+		_, _ = fmt.Fprintln(stderr, "census:", plain.Lines(status.err.Error()))
+	}
+	return status.code
+}
+
+// untilSignal keeps catching signals after the first, so that a second Ctrl-C cannot cut the clean-up short.
+func untilSignal() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		select {
+		case received := <-signals:
+			cancel(exitStatus{128 + int(received.(syscall.Signal)), errors.New("interrupted")})
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		cancel(nil)
+	}
+}

@@ -1,0 +1,107 @@
+// Package config reads census.yaml strictly. It collects every problem, with its
+// line, instead of stopping at the first; engines and stages add theirs to the
+// same list before anything starts.
+package config
+
+import (
+	"census/harness/evidence"
+)
+
+// GPU is the back end that containers are given.
+type GPU string
+
+// The back ends.
+const (
+	ROCm   GPU = "rocm"
+	Vulkan GPU = "vulkan"
+	CUDA   GPU = "cuda"
+	NoGPU  GPU = "none"
+)
+
+// Knobs are engine settings, each with the spelling that was typed.
+type Knobs map[string]string
+
+// Config is census.yaml with defaults filled in and paths made absolute.
+type Config struct {
+	Engine string `yaml:"engine" jsonschema:"required"`
+	Image  string `yaml:"image"`
+	// URL is a server that is already running. It stands for Image.
+	URL    string `yaml:"url"`
+	Server Server `yaml:"server"`
+	GPU    GPU    `yaml:"gpu" jsonschema:"enum=rocm,enum=vulkan,enum=cuda,enum=none"`
+	// Devices are GPUs by index, each of which runs one job at a time. Empty means one job that sees them all.
+	Devices []int `yaml:"devices"`
+	Knobs   Knobs `yaml:"knobs"`
+
+	Corpora     Corpora     `yaml:"corpus"`
+	Reference   string      `yaml:"reference"`
+	Checkpoints Checkpoints `yaml:"checkpoints" jsonschema:"required"`
+
+	// Stages holds each stage's own settings. Read one with Settings.
+	Stages map[string]Section `yaml:"stages"`
+	// Gates are keyed by a metric, or by a stage and a metric as in "ref.ppl".
+	Gates map[string]Gate `yaml:"gates"`
+	Drift Drift           `yaml:"drift"`
+
+	Results   Path     `yaml:"results"`
+	Cache     Path     `yaml:"cache"`
+	ReuseFor  Duration `yaml:"reuse_for"`
+	StopUnits []string `yaml:"stop_units"`
+	// Textfile is where a run leaves its metrics for Prometheus.
+	Textfile Path `yaml:"textfile"`
+	// OnFinish gets the run's record on its standard input.
+	OnFinish Command `yaml:"on_finish"`
+
+	source
+}
+
+// Checkpoint is one row of the table.
+type Checkpoint struct {
+	Name string `yaml:"-"`
+	// Path may be a glob or an hf:// address in the file. By the time a stage sees it, it is one local file.
+	Path Path `yaml:"path"`
+	// Model is the name that a server knows the checkpoint by.
+	Model        string `yaml:"model"`
+	SHA256       Digest `yaml:"sha256"`
+	AcceptVerify Digest `yaml:"accept_verify"`
+	NgramTable   Path   `yaml:"ngram_table"`
+	Tokenizer    Path   `yaml:"tokenizer"`
+	// GPULayers is short for the knob of that name, and is moved into Knobs on loading.
+	GPULayers string `yaml:"n-gpu-layers"`
+	// Knobs and Image are the thing under study. They are part of the subject, not of the protocol.
+	Knobs Knobs  `yaml:"knobs"`
+	Image string `yaml:"image"`
+}
+
+// Checkpoints keep the order of the file, where they are a mapping by name.
+type Checkpoints []Checkpoint
+
+// Corpus is a text to score.
+type Corpus struct {
+	Name string `yaml:"-"`
+	// Path may be a URL in the file. By the time a stage sees it, it is a local file.
+	Path   Path   `yaml:"path"`
+	SHA256 Digest `yaml:"sha256"`
+}
+
+// Corpora are written as one path, one {path, sha256}, a list of those, or a mapping of those by name.
+type Corpora []Corpus
+
+// Gate limits a metric.
+type Gate struct {
+	Max *float64 `yaml:"max"`
+	Min *float64 `yaml:"min"`
+}
+
+// Drift says how far numbers that should repeat may move.
+type Drift struct {
+	// Tolerance overrides the default for a metric. It is a share of the baseline's value.
+	Tolerance map[evidence.Metric]float64 `yaml:"tolerance"`
+}
+
+// Limits end a job that hangs. Every stage's settings embed them; zero means the default.
+type Limits struct {
+	Timeout Duration `yaml:"timeout"`
+	// Stall is how long an engine may say nothing.
+	Stall Duration `yaml:"stall"`
+}

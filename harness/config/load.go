@@ -1,0 +1,103 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strconv"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Limits on a config, far above any real one. Values are counted with aliases expanded.
+const (
+	maxBytes  = 1 << 20
+	maxDepth  = 32
+	maxValues = 100_000
+)
+
+// Load reads a config. The error is for a file that cannot be read as YAML at
+// all. Mistakes within it wait in Err, so that engines and stages can add theirs.
+func Load(path string) (*Config, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no %s; write one with `census init`, or name another with -c", path)
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse is Load for content that is already in memory.
+func Parse(path string, data []byte) (*Config, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	root, err := parseYAML(data)
+	if err != nil {
+		return nil, Problems{syntaxProblem(path, err)}
+	}
+	c := &Config{
+		Results:  Path(filepath.Join(dir, "results")),
+		ReuseFor: Duration(7 * day),
+		source:   source{File: path, Dir: dir, lines: map[string]int{}},
+	}
+	if cache, err := os.UserCacheDir(); err == nil {
+		c.Cache = Path(filepath.Join(cache, "census"))
+	}
+	c.decode("", root, reflect.ValueOf(c).Elem())
+	c.validate()
+	return c, nil
+}
+
+func parseYAML(data []byte) (*yaml.Node, error) {
+	if len(data) > maxBytes {
+		return nil, errors.New("a config is at most 1 MiB; check that -c names the right file")
+	}
+	var document, second yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%w; check the indentation (spaces, not tabs) and quotes there", err)
+	}
+	if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
+		return nil, errors.New("this file holds no settings; `census init` writes an example")
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
+		return nil, fmt.Errorf("line %d: a second YAML document starts here; remove the ---", second.Line)
+	}
+	budget := maxValues
+	return document.Content[0], checkSize(document.Content[0], 0, &budget)
+}
+
+func checkSize(node *yaml.Node, depth int, budget *int) error {
+	if *budget--; *budget < 0 || depth > maxDepth {
+		return fmt.Errorf("line %d: a config holds at most %d values, nested %d deep; look for an alias that repeats itself",
+			node.Line, maxValues, maxDepth)
+	}
+	for _, child := range resolved(node).Content {
+		if err := checkSize(child, depth+1, budget); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var syntaxPattern = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func syntaxProblem(path string, err error) Problem {
+	parts := syntaxPattern.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1])
+	return Problem{File: path, Line: max(line, 1), Message: parts[2]}
+}

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+)
+
+// Chat reports whether the corpus is a JSONL file of conversations instead of plain text.
+func (c Corpus) Chat() bool { return strings.EqualFold(path.Ext(string(c.Path)), ".jsonl") }
+
+// Checkpoint finds a checkpoint by name.
+func (c *Config) Checkpoint(name string) (Checkpoint, bool) {
+	i := slices.IndexFunc(c.Checkpoints, func(checkpoint Checkpoint) bool { return checkpoint.Name == name })
+	if i < 0 {
+		return Checkpoint{}, false
+	}
+	return c.Checkpoints[i], true
+}
+
+// KnobsFor is the knob set with the checkpoint's own laid over it.
+func (c *Config) KnobsFor(checkpoint Checkpoint) Knobs {
+	knobs := Knobs{}
+	for _, layer := range []Knobs{c.Knobs, checkpoint.Knobs} {
+		for name, value := range layer {
+			knobs[name] = value
+		}
+	}
+	return knobs
+}
+
+func (s *source) checkpoints(setting string, node *yaml.Node) Checkpoints {
+	var checkpoints Checkpoints
+	for _, entry := range s.entries(setting, node) {
+		checkpoint := Checkpoint{Name: entry.key}
+		s.pathOrMapping(entry, &checkpoint.Path, &checkpoint)
+		if checkpoint.GPULayers != "" {
+			if checkpoint.Knobs == nil {
+				checkpoint.Knobs = Knobs{}
+			}
+			checkpoint.Knobs["n-gpu-layers"] = checkpoint.GPULayers
+			s.lines[entry.setting+".knobs.n-gpu-layers"] = s.lines[entry.setting+".n-gpu-layers"]
+		}
+		checkpoints = append(checkpoints, checkpoint)
+	}
+	return checkpoints
+}
+
+func (s *source) corpora(setting string, node *yaml.Node) Corpora {
+	entries, named := []entry{{setting: setting, value: node}}, false
+	switch node.Kind {
+	case yaml.SequenceNode:
+		entries = s.items(setting, node)
+	case yaml.MappingNode:
+		byName := s.entries(setting, node)
+		if named = !slices.ContainsFunc(byName, func(e entry) bool { return e.key == "path" || e.key == "sha256" }); named {
+			entries = byName
+		}
+	}
+	var corpora Corpora
+	for _, entry := range entries {
+		corpus := Corpus{Name: entry.key}
+		s.pathOrMapping(entry, &corpus.Path, &corpus)
+		if file := path.Base(string(corpus.Path)); !named {
+			corpus.Name = strings.TrimSuffix(file, path.Ext(file))
+		}
+		switch {
+		case corpus.Path == "":
+			s.Problemf(entry.setting, "give the text's path")
+		case corpus.Path.Remote() && corpus.SHA256 == "":
+			s.Problemf(entry.setting, "a URL needs a hash; write {path: URL, sha256: HASH}")
+		case slices.ContainsFunc(corpora, func(c Corpus) bool { return c.Name == corpus.Name }):
+			s.Problemf(entry.setting, "two texts are called %q; name them, as in {prose: a.txt, code: b.txt}", corpus.Name)
+		}
+		s.lines["corpus."+corpus.Name] = s.lineOf(entry.setting)
+		corpora = append(corpora, corpus)
+	}
+	return corpora
+}
+
+// pathOrMapping lets a bare path stand for {path: ...}.
+func (s *source) pathOrMapping(entry entry, path *Path, mapping any) {
+	into := mapping
+	if entry.value.Kind == yaml.ScalarNode {
+		into = path
+	}
+	s.decode(entry.setting, entry.value, reflect.ValueOf(into).Elem())
+}

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// source remembers where each setting stands in the file, and what is wrong so far.
+type source struct {
+	// File is the config's path as the user gave it.
+	File string `yaml:"-"`
+	// Dir is the absolute folder that relative paths start from.
+	Dir string `yaml:"-"`
+
+	lines    map[string]int
+	problems Problems
+}
+
+// Problem is one mistake in a config.
+type Problem struct {
+	File    string
+	Line    int
+	Message string
+	setting string
+}
+
+// Problems is every mistake in a config, by line.
+type Problems []Problem
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Message)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Problemf notes a mistake in a setting such as "stages.ppl.seq". A setting that
+// the file lacks is placed at its nearest parent. Only a setting's first problem
+// is kept, since later ones tend to follow from it.
+func (s *source) Problemf(setting, format string, args ...any) {
+	if slices.ContainsFunc(s.problems, func(p Problem) bool { return p.setting == setting }) {
+		return
+	}
+	s.problems = append(s.problems, Problem{s.File, s.lineOf(setting), setting + ": " + fmt.Sprintf(format, args...), setting})
+}
+
+// Has reports whether the file spells out a setting.
+func (s *source) Has(setting string) bool { return s.lines[setting] > 0 }
+
+func (s *source) lineOf(setting string) int {
+	for !s.Has(setting) {
+		parent := strings.LastIndexByte(setting, '.')
+		if parent < 0 {
+			return 1
+		}
+		setting = setting[:parent]
+	}
+	return s.lines[setting]
+}
+
+// Err returns the Problems noted so far, or nil.
+func (s *source) Err() error {
+	if len(s.problems) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(s.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return s.problems
+}
+
+// Suggest words the way out of an unknown name: the known one that is nearest, or else all of them.
+func Suggest[S ~string](typed string, known []S) string {
+	names := make([]string, len(known))
+	for i, name := range known {
+		names[i] = string(name)
+	}
+	if len(names) == 0 {
+		return "there are none"
+	}
+	distance := func(name string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name))
+	}
+	nearest := slices.MinFunc(names, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	if distance(nearest) <= max(2, len(typed)/3) {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	return "choose from " + strings.Join(names, ", ")
+}

@@ -1,0 +1,100 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"census/harness/evidence"
+)
+
+// validate checks what needs no engine or stage.
+func (c *Config) validate() {
+	if c.Image == "" && c.URL == "" {
+		c.Problemf("image", "name the inference image to measure in")
+	}
+	if c.Image != "" && c.URL != "" {
+		c.Problemf("url", "give an image to start or the url of a running server, not both")
+	}
+	if c.Cache == "" {
+		c.Problemf("cache", "neither XDG_CACHE_HOME nor HOME is set; name a folder here")
+	}
+	c.validateGPU()
+	c.validateCheckpoints()
+	c.validateGates()
+}
+
+func (c *Config) validateGPU() {
+	backends := []GPU{ROCm, Vulkan, CUDA, NoGPU}
+	typed := string(c.GPU)
+	switch c.GPU = GPU(strings.ToLower(typed)); {
+	case c.GPU == "":
+		c.GPU = NoGPU
+	case !slices.Contains(backends, c.GPU):
+		c.Problemf("gpu", "unknown back end %q (%s)", typed, Suggest(typed, backends))
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(c.Devices)))) < len(c.Devices) {
+		c.Problemf("devices", "a device is listed twice; each runs one job at a time")
+	}
+}
+
+func (c *Config) validateCheckpoints() {
+	if len(c.Checkpoints) == 0 {
+		c.Problemf("checkpoints", "list at least one, as in `mine: {path: model.gguf}`")
+		return
+	}
+	var names []string
+	for _, checkpoint := range c.Checkpoints {
+		names = append(names, checkpoint.Name)
+		if checkpoint.Name == "" || strings.ContainsFunc(checkpoint.Name, unicode.IsControl) {
+			c.Problemf("checkpoints", "the name %q is empty or holds a control character; rename it", checkpoint.Name)
+		} else if checkpoint.Path == "" && checkpoint.Model == "" {
+			c.Problemf("checkpoints."+checkpoint.Name, "give the checkpoint's path")
+		}
+	}
+	switch {
+	case c.Reference == "" && len(names) == 1:
+		c.Reference = names[0]
+	case c.Reference == "":
+		c.Problemf("reference", "name the checkpoint that you trust, one of %s", strings.Join(names, ", "))
+	case !slices.Contains(names, c.Reference):
+		c.Problemf("reference", "no checkpoint is called %q (%s)", c.Reference, Suggest(c.Reference, names))
+	}
+}
+
+// GateTarget splits a gate's key. The stage is empty where the gate applies to every stage.
+func GateTarget(key string) (evidence.Stage, evidence.Metric) {
+	if stage, metric, qualified := strings.Cut(key, "."); qualified {
+		return evidence.Stage(stage), evidence.Metric(metric)
+	}
+	return "", evidence.Metric(key)
+}
+
+func (c *Config) validateGates() {
+	for _, key := range slices.Sorted(maps.Keys(c.Gates)) {
+		gate, setting := c.Gates[key], "gates."+key
+		_, metric := GateTarget(key)
+		c.validateMetric(setting, metric)
+		switch share := metric == evidence.Top1 || metric == evidence.HitRate; {
+		case gate.Max == nil && gate.Min == nil:
+			c.Problemf(setting, "give a max or a min, as in {max: 0.15}")
+		case gate.Max != nil && gate.Min != nil && *gate.Min > *gate.Max:
+			c.Problemf(setting, "min is above max, so nothing could pass; swap them")
+		case share && (gate.Max != nil && *gate.Max > 1 || gate.Min != nil && *gate.Min > 1):
+			c.Problemf(setting, "%s is a fraction; write 0.9 for 90%%", metric)
+		}
+	}
+	for metric, tolerance := range c.Drift.Tolerance {
+		setting := "drift.tolerance." + string(metric)
+		if c.validateMetric(setting, metric); tolerance < 0 {
+			c.Problemf(setting, "a tolerance cannot be negative; write 0.01 for 1%%")
+		}
+	}
+}
+
+func (c *Config) validateMetric(setting string, metric evidence.Metric) {
+	if !slices.Contains(evidence.AllMetrics, metric) {
+		c.Problemf(setting, "unknown metric %q (%s)", metric, Suggest(string(metric), evidence.AllMetrics))
+	}
+}

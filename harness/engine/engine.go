@@ -1,0 +1,147 @@
+// Package engine says how census asks an image a question. An engine implements
+// Engine and whichever of Verifier, Scorer, Retriever and Server it can; stages
+// ask for the ones they need.
+package engine
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"census/harness/config"
+	"census/harness/evidence"
+)
+
+// Definition is an engine's entry in the list of engines.
+type Definition struct {
+	// Name is the config's word for the engine.
+	Name string
+	// New reports with cfg.Problemf every setting that the engine would have to drop.
+	// It reads no file and starts nothing.
+	New func(cfg *config.Config) Engine
+}
+
+// Engine is what every engine does.
+type Engine interface {
+	// Files lists every file that the engine reads for the checkpoint, the weights first.
+	// It is empty where they cannot be known, and then no result is reused.
+	Files(checkpoint config.Checkpoint) ([]File, error)
+}
+
+// File is a file on this host, with its evidence.File role.
+type File struct {
+	Role, Path string
+}
+
+// Verifier checks a checkpoint's files without a GPU.
+type Verifier interface {
+	// VerifyProtocol names the verifier, and says whether it runs in the image.
+	VerifyProtocol() (protocol evidence.Fields, inImage bool)
+	// Verify returns a bad checkpoint as failed checks. The error is for a check that could not be made.
+	Verify(ctx context.Context, s *Session) (Verification, error)
+}
+
+// Verification is a verifier's findings.
+type Verification struct {
+	Checks []evidence.Check
+	Model  *evidence.Model
+}
+
+// Scanner is a Verifier that can share the read that hashes a file.
+type Scanner interface {
+	// Scan returns a sink for the whole file, closed only if all of it was written.
+	// A later Verify need not read the file again. Scans run in parallel.
+	Scan(file File) io.WriteCloser
+}
+
+// ScoreSettings is stages.ppl.
+type ScoreSettings struct {
+	config.Limits `yaml:",inline"`
+
+	Seq     config.Count `yaml:"seq"`
+	Chunk   config.Count `yaml:"chunk"`
+	Windows config.Count `yaml:"windows"`
+	Score   string       `yaml:"score" jsonschema:"enum=second-half,enum=all"`
+	Scorer  string       `yaml:"scorer" jsonschema:"enum=built-in,enum=llama-perplexity"`
+	// Worst is how many passages a candidate keeps.
+	Worst config.Count `yaml:"worst"`
+	// NoiseFloor also scores the reference against itself at another batch size.
+	NoiseFloor bool `yaml:"noise_floor"`
+}
+
+// Scorer measures perplexity and KL.
+type Scorer interface {
+	// PlanScore fills in the engine's defaults, reports with Problemf what it cannot honour,
+	// and returns every setting that can move the numbers, with a scorer version.
+	PlanScore(settings *ScoreSettings, quick bool) evidence.Fields
+	// Score returns records only if they are complete and finite.
+	Score(ctx context.Context, s *Session, request ScoreRequest) (Score, error)
+}
+
+// ScoreRequest is one pass over a corpus.
+type ScoreRequest struct {
+	Settings ScoreSettings
+	Corpus   config.Corpus
+	// Dump is the reference dump. A reference pass writes it, into a folder that holds nothing else.
+	// Any other pass reads it.
+	Dump      string
+	Reference bool
+	// OtherBatch asks for a batch size other than the protocol's, to measure the noise floor.
+	OtherBatch bool
+	// StopOn lets the pass end once these gates are decided. Nil asks for a full pass.
+	StopOn map[evidence.Metric]config.Gate
+}
+
+// Score is the outcome of a pass.
+type Score struct {
+	// Positions are in order of sequence and offset.
+	Positions []evidence.Position
+	Passages  []evidence.Passage
+	// Scoring is filled in but for the dump.
+	Scoring evidence.Scoring
+	// Partial is set where the pass stopped early, and Decided then lists the gates that it settled.
+	Partial bool
+	Decided []evidence.Metric
+}
+
+// Retriever runs a retrieval battery of its own. For any other engine census builds one and asks a Server.
+type Retriever interface {
+	// PlanRetrieval reports with Problemf what the battery cannot honour, and names the battery.
+	PlanRetrieval(request RetrievalRequest) evidence.Fields
+	Retrieve(ctx context.Context, s *Session, request RetrievalRequest) ([]evidence.Case, []evidence.Answer, error)
+}
+
+// RetrievalRequest is a grid of cases.
+type RetrievalRequest struct {
+	Corpus    config.Corpus
+	Depths    []int
+	Positions []float64
+	// MaxTokens is the budget for an answer; zero leaves the engine's own.
+	MaxTokens int
+}
+
+// Server serves a checkpoint over HTTP. Stages go through Session.Serve, which shares model loads.
+type Server interface {
+	// Serve starts the server and returns without waiting for it to load.
+	Serve(ctx context.Context, s *Session, request ServeRequest) (*Endpoint, error)
+}
+
+// ServeRequest is what a stage needs of a server.
+type ServeRequest struct {
+	// Context is the least context length, in tokens, of a single request.
+	Context    int
+	Embeddings bool
+}
+
+// Endpoint is a server and the way to it.
+type Endpoint struct {
+	// URL has no trailing slash and no /v1. Client reaches it, with any API key.
+	URL    string
+	Client *http.Client
+	// Health is the path that answers 200 once the model is loaded.
+	Health string
+	// Model is the name to put in requests; empty means the first that the server lists.
+	Model string
+	// Process is nil for a server that census did not start.
+	Process *Process
+}

@@ -1,0 +1,191 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"census/harness/evidence"
+	"census/harness/podman"
+)
+
+const (
+	// MaxLineBytes is the longest line of engine output that census reads.
+	MaxLineBytes = 16 << 20
+	// keptLines of output are searched for markers, and the last excerptLines of them shown.
+	keptLines    = 400
+	excerptLines = 12
+	keptBytes    = 1000 // of each kept line
+)
+
+// Command is a container and how to listen to it.
+type Command struct {
+	// Spec leaves out the image, the GPU, the labels and the writers.
+	podman.Spec
+	// OnStdout and OnStderr get each line, one call at a time. An error ends the container and is returned.
+	OnStdout, OnStderr func(line string) error
+	// Markers explain a failure. The first that matches a line of output wins.
+	Markers []Marker
+}
+
+// Marker is a line by which an engine shows why it failed.
+type Marker struct {
+	Pattern *regexp.Regexp
+	Problem evidence.Problem
+}
+
+// Process is a running container.
+type Process struct {
+	container Container
+	markers   []Marker
+	stop      context.CancelCauseFunc
+	done      chan struct{}
+	exit      podman.Exit
+	err       error
+
+	mu   sync.Mutex
+	tail []string
+}
+
+// Run runs a container to its end and removes it. A non-zero exit is an *ExitError.
+func (s *Session) Run(ctx context.Context, command Command) error {
+	process, err := s.Start(ctx, command)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-process.Done():
+		return process.Err()
+	case <-ctx.Done():
+		process.Stop()
+		return context.Cause(ctx)
+	}
+}
+
+// Start starts a container that lives until it ends or Stop is called. ctx covers only the start.
+func (s *Session) Start(ctx context.Context, command Command) (*Process, error) {
+	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	p := &Process{markers: command.Markers, stop: stop, done: make(chan struct{})}
+	stdout, stderr := p.lines(s, command.OnStdout), p.lines(s, command.OnStderr)
+	command.Stdout, command.Stderr = stdout, stderr
+	var err error
+	if p.container, err = s.Launch(ctx, command.Spec); err != nil {
+		stop(err)
+		return nil, err
+	}
+	go func() {
+		defer close(p.done)
+		exit, waitErr := p.container.Wait(life)
+		removeErr := p.container.Remove()
+		stdout.flush()
+		stderr.flush()
+		if p.exit, p.err = exit, context.Cause(life); p.err == nil {
+			p.err = errors.Join(waitErr, removeErr)
+		}
+		stop(nil)
+	}()
+	return p, nil
+}
+
+var errStopped = errors.New("census stopped the container")
+
+// Stop ends the container gently and returns once it is removed.
+func (p *Process) Stop() {
+	p.stop(errStopped)
+	<-p.done
+}
+
+// Done is closed once the container has ended and is removed.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Address is the host:port on loopback that reaches Spec.Port.
+func (p *Process) Address() string { return p.container.Address() }
+
+// ExitError is a container that ended badly.
+type ExitError struct {
+	Code    int
+	Problem *evidence.Problem
+}
+
+func (e *ExitError) Error() string { return e.Problem.Error() }
+func (e *ExitError) Unwrap() error { return e.Problem }
+
+// Err says, after Done, why the container ended. It is nil for exit code 0.
+func (p *Process) Err() error {
+	if p.err != nil || p.exit.Code == 0 {
+		return p.err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	problem := Diagnose(p.exit, p.tail, p.markers)
+	problem.Excerpt = strings.Join(p.tail[max(0, len(p.tail)-excerptLines):], "\n")
+	return &ExitError{p.exit.Code, problem}
+}
+
+// Diagnose explains a non-zero exit from the engine's last lines.
+func Diagnose(exit podman.Exit, lines []string, markers []Marker) *evidence.Problem {
+	for _, marker := range markers {
+		for _, line := range lines {
+			if marker.Pattern.MatchString(line) {
+				return &marker.Problem
+			}
+		}
+	}
+	const killed = 128 + 9
+	switch {
+	case exit.OOMKilled:
+		return evidence.Problemf(evidence.CauseOutOfMemory, "the kernel killed the engine for want of memory").
+			Then("free some memory, or use a shorter context")
+	case exit.Code == killed:
+		return evidence.Problemf(evidence.CauseOther, "the engine was killed (exit code %d)", killed).
+			Then("if nobody killed it, look for the out-of-memory killer in `journalctl -k`")
+	}
+	return evidence.Problemf(evidence.CauseOther, "the engine ended with exit code %d", exit.Code).
+		Then("its log, stored with this result, should say why")
+}
+
+// lineWriter cuts one output stream into lines.
+type lineWriter struct {
+	pending []byte
+	emit    func(line string)
+	refuse  func(error)
+}
+
+func (p *Process) lines(s *Session, listen func(string) error) *lineWriter {
+	return &lineWriter{refuse: p.stop, emit: func(line string) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_, _ = fmt.Fprintln(s, line) // the recorder reports its own failures
+		p.tail = append(p.tail[max(0, len(p.tail)+1-keptLines):], strings.Clone(line[:min(len(line), keptBytes)]))
+		if listen != nil {
+			if err := listen(line); err != nil {
+				p.stop(err)
+			}
+		}
+	}}
+}
+
+func (w *lineWriter) Write(data []byte) (int, error) {
+	for piece := range bytes.Lines(data) {
+		if len(w.pending)+len(piece) > MaxLineBytes {
+			w.refuse(evidence.Problemf(evidence.CauseBadOutput, "the engine printed a line of over %d MiB", MaxLineBytes>>20).
+				Then("check that the image is the engine that the config names"))
+			break
+		}
+		if w.pending = append(w.pending, piece...); piece[len(piece)-1] == '\n' {
+			w.flush()
+		}
+	}
+	return len(data), nil
+}
+
+func (w *lineWriter) flush() {
+	if len(w.pending) > 0 {
+		w.emit(strings.TrimRight(string(w.pending), "\r\n"))
+		w.pending = w.pending[:0]
+	}
+}

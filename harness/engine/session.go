@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"census/harness/config"
+	"census/harness/evidence"
+	"census/harness/podman"
+)
+
+// ErrDryRun is what starting a container returns under --dry-run. The line that
+// is printed thus comes from the same code as the container that would run.
+var ErrDryRun = errors.New("dry run")
+
+// Session is one checkpoint's stay on one device. It usually spans one job, and
+// several where they share a server.
+type Session struct {
+	Checkpoint config.Checkpoint
+	// Files are the Engine's, with symlinks resolved.
+	Files []File
+	// Image is the image that containers run. A dry run may leave it empty.
+	Image podman.Image
+	// Scratch is a private folder that starts empty and is removed with the session.
+	// It may be mounted, but its path may be too long for a socket.
+	Scratch string
+	// Launch starts a container, adding the image, the GPU and census's labels.
+	Launch func(ctx context.Context, spec podman.Spec) (Container, error)
+	// Recorder belongs to the job under way.
+	Recorder
+
+	served *served
+}
+
+// Container is a container that has started.
+type Container interface {
+	// Wait returns once it has ended and all its output is written.
+	Wait(ctx context.Context) (podman.Exit, error)
+	// Remove stops it gently and removes it, under a deadline of its own.
+	Remove() error
+	// Address is the host:port on loopback that reaches Spec.Port.
+	Address() string
+}
+
+// Recorder takes what a job has to say. It is safe for concurrent use.
+type Recorder interface {
+	// Write adds to the engine's log. Session.Start does so with all container output.
+	io.Writer
+	// Progress shows done of total steps, where a total of 0 is unknown. Like output, it is a sign of life.
+	Progress(phase string, done, total int64)
+	// Effective records something that the engine said of itself, such as its version.
+	Effective(name, value string)
+	// Phase records how long a part of the job took.
+	Phase(name string, took time.Duration)
+	Noticef(format string, args ...any)
+	// Attach stores a file with the result, whether or not the job succeeds.
+	// Whatever may quote the corpus is private.
+	Attach(name string, content []byte, private bool)
+}
+
+// AttachJSON stores a value with the result.
+func (s *Session) AttachJSON(name string, value any, private bool) error {
+	content, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		s.Attach(name, content, private)
+	}
+	return err
+}
+
+// Path is the file with the given role, or "".
+func (s *Session) Path(role string) string {
+	for _, file := range s.Files {
+		if file.Role == role {
+			return file.Path
+		}
+	}
+	return ""
+}
+
+// Weights is the checkpoint's main file.
+func (s *Session) Weights() string { return s.Path(evidence.RoleWeights) }

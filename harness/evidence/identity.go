@@ -1,0 +1,102 @@
+package evidence
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Digest is the SHA-256 of some content, in lower-case hex.
+type Digest string
+
+// Short is enough of the digest for a person to tell two apart.
+func (d Digest) Short() string { return string(d[:min(12, len(d))]) }
+
+// Key names a question: a stage, a subject and a protocol. Many results may answer it.
+type Key string
+
+// Fields are labelled facts. Identities are kept in this form so that any
+// difference between two of them can be named.
+type Fields map[string]string
+
+// Fields of a protocol. Stage settings add their own under their YAML names.
+const (
+	FieldEngine   = "engine"
+	FieldImage    = "image"     // digest
+	FieldBackend  = "backend"   // the config's gpu
+	FieldGPUModel = "gpu_model" // absent without a GPU
+	FieldCorpus   = "corpus"    // digest
+	FieldDump     = "dump"      // digest of the reference dump that a candidate was scored against
+	KnobPrefix    = "knobs."    // followed by the knob's name
+)
+
+// Change is a field that differs. A side that lacks the field is empty.
+type Change struct {
+	Field string `json:"field"`
+	From  string `json:"from"`
+	To    string `json:"to"`
+}
+
+// Changes lists, by field name, what differs between f and to.
+func (f Fields) Changes(to Fields) []Change {
+	var changes []Change
+	for _, name := range slices.Sorted(maps.Keys(f.With(to))) {
+		if f[name] != to[name] {
+			changes = append(changes, Change{name, f[name], to[name]})
+		}
+	}
+	return changes
+}
+
+// With returns a copy of f with more laid over it.
+func (f Fields) With(more Fields) Fields {
+	merged := make(Fields, len(f)+len(more))
+	maps.Copy(merged, f)
+	maps.Copy(merged, more)
+	return merged
+}
+
+// File is one file that the engine read.
+type File struct {
+	// Role says what the file is to the engine, such as "weights" or "tokenizer/tokenizer.json".
+	// It is unique in a subject.
+	Role string `json:"role"`
+	// Name is the base name, for people. It is no part of the identity.
+	Name   string `json:"name"`
+	SHA256 Digest `json:"sha256"`
+	Bytes  int64  `json:"bytes"`
+}
+
+// RoleWeights is the file that a checkpoint's path names. Further shards are "weights.2" and so on.
+const RoleWeights = "weights"
+
+// Subject is the thing measured.
+type Subject struct {
+	Files []File `json:"files,omitempty"`
+	// Overrides are the knobs and image that the checkpoint declares for itself, named as in a protocol.
+	Overrides Fields `json:"overrides,omitempty"`
+}
+
+// Fields is all that identifies the subject.
+func (s Subject) Fields() Fields {
+	fields := s.Overrides.With(nil)
+	for _, file := range s.Files {
+		fields["file."+file.Role] = string(file.SHA256)
+	}
+	return fields
+}
+
+// KeyOf hashes an identity. Names, paths and host state are left out on purpose:
+// renaming a file or upgrading the kernel asks the same question again.
+func KeyOf(stage Stage, subject Subject, protocol Fields) Key {
+	hash := sha256.New()
+	for _, part := range []Fields{{"stage": string(stage)}, subject.Fields(), protocol} {
+		for _, name := range slices.Sorted(maps.Keys(part)) {
+			hash.Write(fmt.Appendf(nil, "%q=%q\n", name, part[name]))
+		}
+		hash.Write([]byte{'\n'})
+	}
+	return Key(hex.EncodeToString(hash.Sum(nil)[:16]))
+}

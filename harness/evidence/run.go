@@ -1,0 +1,114 @@
+package evidence
+
+import (
+	"slices"
+	"time"
+)
+
+// Verdict is the judgement of a run, or of one checkpoint in it.
+type Verdict string
+
+// The verdicts.
+const (
+	VerdictPass Verdict = "pass"
+	// VerdictProvisional is a pass that rests on a partial result.
+	VerdictProvisional Verdict = "provisional pass"
+	VerdictFail        Verdict = "fail"
+	VerdictError       Verdict = "error"
+	VerdictNotJudged   Verdict = "not judged"
+)
+
+// Run is the record of one census: which results answered it and how they were judged.
+type Run struct {
+	Schema int `json:"schema"`
+	// ID is unique across hosts and sorts by time.
+	ID     string `json:"run"`
+	Census string `json:"census"`
+	Host   Host   `json:"host"`
+	// Config is the digest of the config file's absolute path, which tells apart configs that share a results folder.
+	Config    Digest    `json:"config"`
+	Reference string    `json:"reference,omitempty"`
+	Started   time.Time `json:"started"`
+	Finished  time.Time `json:"finished"`
+	// Interrupted is set where a signal ended the run before its last job.
+	Interrupted bool     `json:"interrupted,omitempty"`
+	Verdict     Verdict  `json:"verdict"`
+	Notices     []string `json:"notices,omitempty"`
+	Results     []Entry  `json:"results"`
+}
+
+// Entry is one job of a run.
+type Entry struct {
+	Stage      Stage  `json:"stage"`
+	Checkpoint string `json:"checkpoint"`
+	Corpus     string `json:"corpus"`
+	// Status is the result's own, after gates, drift and the config's expectations.
+	Status  Status  `json:"status"`
+	Reused  bool    `json:"reused"`
+	Partial bool    `json:"partial"`
+	Metrics Metrics `json:"metrics"`
+	// Key and Result locate the stored result. A job that never started has neither.
+	Key    Key    `json:"key,omitempty"`
+	Result string `json:"result,omitempty"`
+	// Reason says why no earlier result was reused.
+	Reason  string   `json:"reason,omitempty"`
+	Problem *Problem `json:"problem,omitempty"`
+	Notices []string `json:"notices,omitempty"`
+	Gates   []Gate   `json:"gates,omitempty"`
+	Drift   *Drift   `json:"drift,omitempty"`
+}
+
+// Bound is the side of a limit that a gate guards.
+type Bound string
+
+// The bounds.
+const (
+	Max Bound = "max"
+	Min Bound = "min"
+)
+
+// Gate is one limit applied to one metric.
+type Gate struct {
+	Metric Metric  `json:"metric"`
+	Bound  Bound   `json:"bound"`
+	Limit  float64 `json:"limit"`
+	Value  float64 `json:"value"`
+	// Outcome is Pass, Fail, or Unchecked where a partial result cannot decide it.
+	Outcome Outcome `json:"outcome"`
+}
+
+// Drift is a move in numbers that should have repeated.
+type Drift struct {
+	// Baseline is the ID of the result that this one is held to.
+	Baseline string `json:"baseline"`
+	Moves    []Move `json:"moves"`
+	// Changes are the differences in host state and image since the baseline, if any.
+	Changes []Change `json:"changes,omitempty"`
+	// Outcome is Fail beyond the tolerance and Warning within it.
+	Outcome Outcome `json:"outcome"`
+}
+
+// Move is one metric that drifted.
+type Move struct {
+	Metric Metric  `json:"metric"`
+	From   float64 `json:"from"`
+	To     float64 `json:"to"`
+	// Tolerance is the largest move allowed, in the metric's own unit.
+	Tolerance float64 `json:"tolerance"`
+}
+
+// VerdictOf judges entries together: a whole run, or one checkpoint's.
+func VerdictOf(entries []Entry) Verdict {
+	some := func(test func(Entry) bool) bool { return slices.ContainsFunc(entries, test) }
+	switch {
+	case some(func(e Entry) bool { return e.Status == Failed }):
+		return VerdictFail
+	case some(func(e Entry) bool { return e.Status != OK }):
+		return VerdictError
+	case !some(func(e Entry) bool { return len(e.Gates) > 0 }):
+		return VerdictNotJudged
+	case some(func(e Entry) bool { return e.Partial }):
+		return VerdictProvisional
+	}
+	return VerdictPass
+}

@@ -1,0 +1,98 @@
+// Package harness plans and runs jobs. It decides what is reused, what runs where
+// and what is stored, and knows no stage or engine by name.
+package harness
+
+import (
+	"context"
+
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/evidence"
+)
+
+// Stage is an entry in the list of stages.
+type Stage struct {
+	// Section is the stage's key under `stages:`, and Settings a zero value of what may stand there.
+	Section  string
+	Settings any
+	// Words are the arguments of `census run` that select some of its tasks, apart from "all".
+	Words []string
+	// Plan lists every task that the stage could run for this config, and reports bad settings
+	// with Problemf. It reads no file. An error says why the engine cannot do this stage,
+	// and is shown to whoever asks for the stage by name.
+	Plan func(request Request) ([]*Task, error)
+}
+
+// WordAll selects a whole census.
+const WordAll = "all"
+
+// Request is what a stage plans from.
+type Request struct {
+	Config *config.Config
+	Engine engine.Engine
+	// Quick lets a task stop once its gates are decided.
+	Quick bool
+}
+
+// Needs says how much of the host a task uses, and so how much of it is in the protocol.
+type Needs int
+
+// What a task may need. Each includes the one before.
+const (
+	// NeedsFiles reads the checkpoint and starts no container.
+	NeedsFiles Needs = iota
+	// NeedsImage runs the image, with no GPU and no knobs.
+	NeedsImage
+	// NeedsGPU loads the model under the config's back end and knobs.
+	NeedsGPU
+	// NeedsServer loads it through Session.Serve, and may leave it loaded for the next such task.
+	NeedsServer
+)
+
+// Task is one measurement of one checkpoint.
+type Task struct {
+	Stage evidence.Stage
+	// Words select this task; WordAll among them puts it in a whole census.
+	Words      []string
+	Checkpoint config.Checkpoint
+	// Corpus is nil for a task that reads none.
+	Corpus *config.Corpus
+	Needs  Needs
+	Limits config.Limits
+	// Protocol is every setting of the stage that can move the numbers. The harness adds the rest.
+	Protocol evidence.Fields
+
+	// Input is the task whose result this one builds on, found by key if it is not part of the run.
+	// Without that result this task is skipped, unless InputOptional is set.
+	Input         *Task
+	InputOptional bool
+
+	// Measure fills in job.Result. An *evidence.Problem in its error decides the status.
+	Measure func(ctx context.Context, job *Job) error
+	// Judge, if set, holds a result to what the config expects of it. It runs for reused
+	// results too, so changing an expectation never measures again.
+	Judge func(result *evidence.Result, entry *evidence.Entry)
+}
+
+// Job is a task under way.
+type Job struct {
+	*engine.Session
+	// Result has its identity filled in.
+	Result *evidence.Result
+	// Input is the result of Task.Input, or nil.
+	Input *evidence.Result
+	// Dump is the path of Input's dump where it has one. Otherwise it is where this job
+	// may write a dump, which KeepDump then moves into the cache.
+	Dump string
+
+	// KeepDump stores the file written at Dump.
+	KeepDump func() (evidence.Digest, int64, error)
+	// ReadInput reads one of Input's artifacts.
+	ReadInput func(name string) ([]byte, error)
+}
+
+// Catalog is every stage and engine of a build.
+type Catalog struct {
+	Stages  []Stage
+	Engines []engine.Definition
+}

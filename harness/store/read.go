@@ -1,0 +1,151 @@
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"census/harness/evidence"
+)
+
+// Result reads one result.
+func (r Results) Result(key evidence.Key, id string) (*evidence.Result, error) {
+	result, path := new(evidence.Result), r.ResultPath(key, id)
+	if err := readJSON(path, result, &result.Schema); err != nil {
+		return nil, err
+	}
+	if result.ID != id || result.Key != key {
+		return nil, fmt.Errorf("%s is damaged: it is not the result that its name says", path)
+	}
+	return result, nil
+}
+
+// Run reads one run's record.
+func (r Results) Run(id string) (*evidence.Run, error) {
+	run := new(evidence.Run)
+	if err := readJSON(r.RunPath(id), run, &run.Schema); err != nil {
+		return nil, err
+	}
+	if run.ID != id {
+		return nil, fmt.Errorf("%s is damaged: it is not the run that its name says", r.RunPath(id))
+	}
+	return run, nil
+}
+
+// ResultIDs lists the results under a key, oldest first.
+func (r Results) ResultIDs(key evidence.Key) ([]string, error) { return listIDs(r.keyDir(key)) }
+
+// RunIDs lists the runs, oldest first.
+func (r Results) RunIDs() ([]string, error) { return listIDs(r.runsDir()) }
+
+// AllResults reads every result, oldest first. A file that cannot be read gives an error of its own and hides no other.
+func (r Results) AllResults() ([]*evidence.Result, []error) {
+	keys, err := os.ReadDir(r.measurementsDir())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, []error{err}
+	}
+	var all gathered[*evidence.Result]
+	for _, key := range keys {
+		if !key.IsDir() {
+			continue
+		}
+		ids, err := r.ResultIDs(evidence.Key(key.Name()))
+		all.read(ids, err, func(id string) (*evidence.Result, error) { return r.Result(evidence.Key(key.Name()), id) })
+	}
+	return all.sorted(func(result *evidence.Result) string { return result.ID })
+}
+
+// AllRuns reads every run's record as AllResults reads results.
+func (r Results) AllRuns() ([]*evidence.Run, []error) {
+	var all gathered[*evidence.Run]
+	ids, err := r.RunIDs()
+	all.read(ids, err, r.Run)
+	return all.sorted(func(run *evidence.Run) string { return run.ID })
+}
+
+// gathered reads files in parallel.
+type gathered[T any] struct {
+	group  *errgroup.Group
+	mu     sync.Mutex
+	values []T
+	errs   []error
+}
+
+func (g *gathered[T]) read(ids []string, listErr error, read func(id string) (T, error)) {
+	if g.group == nil {
+		g.group = new(errgroup.Group)
+		g.group.SetLimit(runtime.GOMAXPROCS(0))
+	}
+	if listErr != nil {
+		g.add(*new(T), listErr)
+	}
+	for batch := range slices.Chunk(ids, 64) {
+		g.group.Go(func() error {
+			for _, id := range batch {
+				g.add(read(id))
+			}
+			return nil
+		})
+	}
+}
+
+func (g *gathered[T]) add(value T, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err != nil {
+		g.errs = append(g.errs, err)
+	} else {
+		g.values = append(g.values, value)
+	}
+}
+
+func (g *gathered[T]) sorted(id func(T) string) ([]T, []error) {
+	if g.group != nil {
+		_ = g.group.Wait() // errors are in g.errs
+	}
+	slices.SortFunc(g.values, func(a, b T) int { return cmp.Compare(id(a), id(b)) })
+	slices.SortFunc(g.errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
+	return g.values, g.errs
+}
+
+// listIDs passes over artifacts and temporary files, whose names hold a second dot.
+func listIDs(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var ids []string
+	for _, entry := range entries {
+		if id, extension, _ := strings.Cut(entry.Name(), "."); extension == "json" {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
+func readJSON(path string, into any, schema *int) error {
+	content, err := os.ReadFile(filepath.Clean(path))
+	if err != nil {
+		return err
+	}
+	err = json.Unmarshal(content, into)
+	switch {
+	case *schema > evidence.Version:
+		return fmt.Errorf("%s has format %d and this census reads up to %d; upgrade census", path, *schema, evidence.Version)
+	case err != nil:
+		return fmt.Errorf("%s is damaged: %w", path, err)
+	case *schema < 1:
+		return fmt.Errorf("%s is not census evidence: it has no schema", path)
+	}
+	return nil
+}

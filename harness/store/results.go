@@ -1,0 +1,100 @@
+package store
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"census/harness/evidence"
+)
+
+// Results is a results folder:
+//
+//	measurements/<key>/<id>.json        a result
+//	measurements/<key>/<id>.<artifact>  its artifacts, written first
+//	runs/<id>.json                      a run's record, written last
+type Results string
+
+// NewID names a result or a run. IDs sort by time, and their random end keeps hosts apart.
+func NewID(now time.Time) string {
+	return strings.Replace(now.UTC().Format("20060102T150405.000Z-"), ".", "", 1) + strings.ToLower(rand.Text()[:6])
+}
+
+// DigestOf hashes content.
+func DigestOf(content []byte) evidence.Digest {
+	sum := sha256.Sum256(content)
+	return evidence.Digest(hex.EncodeToString(sum[:]))
+}
+
+func (r Results) measurementsDir() string { return filepath.Join(string(r), "measurements") }
+func (r Results) runsDir() string         { return filepath.Join(string(r), "runs") }
+
+func (r Results) keyDir(key evidence.Key) string {
+	return filepath.Join(r.measurementsDir(), string(key))
+}
+
+// ResultPath is where a result's JSON lies.
+func (r Results) ResultPath(key evidence.Key, id string) string {
+	return filepath.Join(r.keyDir(key), id+".json")
+}
+
+// ArtifactPath is where one of a result's artifacts lies.
+func (r Results) ArtifactPath(result *evidence.Result, name string) string {
+	return filepath.Join(r.keyDir(result.Key), result.ID+"."+name)
+}
+
+// RunPath is where a run's record lies.
+func (r Results) RunPath(id string) string { return filepath.Join(r.runsDir(), id+".json") }
+
+// SaveArtifact stores a file and lists it in the result, which must be saved afterwards.
+func (r Results) SaveArtifact(result *evidence.Result, name string, content []byte, private bool) error {
+	mode := Public
+	if private {
+		mode = Private
+	}
+	if err := WriteFile(r.ArtifactPath(result, name), content, mode); err != nil {
+		return err
+	}
+	result.Artifacts = append(result.Artifacts,
+		evidence.Artifact{Name: name, SHA256: DigestOf(content), Bytes: int64(len(content)), Private: private})
+	return nil
+}
+
+// ReadArtifact returns an artifact only if it is what the result says it is.
+// The error wraps fs.ErrNotExist where the result has no such artifact, or the file is gone.
+func (r Results) ReadArtifact(result *evidence.Result, name string) ([]byte, error) {
+	path := r.ArtifactPath(result, name)
+	for _, artifact := range result.Artifacts {
+		if artifact.Name != name {
+			continue
+		}
+		content, err := os.ReadFile(path)
+		if err == nil && DigestOf(content) != artifact.SHA256 {
+			return nil, fmt.Errorf("%s is damaged: its SHA-256 is not the one in its result", path)
+		}
+		return content, err
+	}
+	return nil, fmt.Errorf("%s: %w", path, os.ErrNotExist)
+}
+
+// SaveResult stores a result.
+func (r Results) SaveResult(result *evidence.Result) error {
+	return writeJSON(r.ResultPath(result.Key, result.ID), result)
+}
+
+// SaveRun stores a run's record.
+func (r Results) SaveRun(run *evidence.Run) error { return writeJSON(r.RunPath(run.ID), run) }
+
+func writeJSON(path string, value any) error {
+	content, err := json.MarshalIndent(value, "", " ")
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", path, err)
+	}
+	return WriteFile(path, append(content, '\n'), Public)
+}

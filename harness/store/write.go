@@ -1,0 +1,55 @@
+// Package store keeps evidence and the cache on disk. Every file is written once,
+// under a name that no other writer can choose, so folders can be shared between
+// hosts and merged with rsync.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// Modes of stored files.
+const (
+	Public  fs.FileMode = 0o644
+	Private fs.FileMode = 0o600
+)
+
+// WriteFile puts content at path so that a crash leaves all of it or none. Every durable write goes through here.
+func WriteFile(path string, content []byte, mode fs.FileMode) error {
+	dir := filepath.Dir(path)
+	if err := makeDir(dir); err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(path, content, mode, renameio.WithTempDir(dir)); err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return syncPath(dir)
+}
+
+// makeDir also syncs each new folder into its parent.
+func makeDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	parent := filepath.Dir(dir)
+	if err := makeDir(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncPath(parent)
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

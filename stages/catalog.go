@@ -1,0 +1,31 @@
+// Package stages lists what census can measure, and the engines that it can ask.
+package stages
+
+import (
+	"census/harness"
+	"census/harness/engine"
+	"census/harness/engine/halogen"
+	"census/harness/engine/llamacpp"
+	"census/harness/engine/openai"
+	"census/stages/api"
+	"census/stages/niah"
+	"census/stages/ppl"
+	"census/stages/probe"
+	"census/stages/verify"
+)
+
+// Catalog has the stages in the order that they run.
+var Catalog = harness.Catalog{
+	Stages: []harness.Stage{
+		verify.Stage,
+		ppl.Stage,
+		niah.Stage,
+		probe.Stage,
+		api.Stage,
+	},
+	Engines: []engine.Definition{
+		halogen.Definition,
+		llamacpp.Definition,
+		openai.Definition,
+	},
+}
