@@ -6,7 +6,6 @@ package engine
 import (
 	"context"
 	"io"
-	"net/http"
 
 	"census/harness/config"
 	"census/harness/evidence"
@@ -124,24 +123,4 @@ type RetrievalRequest struct {
 type Server interface {
 	// Serve starts the server and returns without waiting for it to load.
 	Serve(ctx context.Context, s *Session, request ServeRequest) (*Endpoint, error)
-}
-
-// ServeRequest is what a stage needs of a server.
-type ServeRequest struct {
-	// Context is the least context length, in tokens, of a single request.
-	Context    int
-	Embeddings bool
-}
-
-// Endpoint is a server and the way to it.
-type Endpoint struct {
-	// URL has no trailing slash and no /v1. Client reaches it, with any API key.
-	URL    string
-	Client *http.Client
-	// Health is the path that answers 200 once the model is loaded.
-	Health string
-	// Model is the name to put in requests; empty means the first that the server lists.
-	Model string
-	// Process is nil for a server that census did not start.
-	Process *Process
 }

@@ -5,7 +5,63 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"census/harness/evidence"
 )
+
+// ServeRequest is what a stage needs of a server.
+type ServeRequest struct {
+	// Context is the least context length, in tokens, of a single request.
+	Context int
+	// Spare is context beyond that, wanted as far as the model has it.
+	Spare      int
+	Embeddings bool
+	// Second is another checkpoint on this host that the server should be able to open.
+	Second string
+}
+
+// Endpoint is a server and the way to it.
+type Endpoint struct {
+	// URL has no trailing slash and no /v1. Client reaches it, with any API key.
+	URL    string
+	Client *http.Client
+	// Secret is that key, to be taken out of whatever the server says.
+	Secret string
+	// Health is the path that answers 200 once the model is loaded.
+	Health string
+	// Model is the name to put in requests; empty means the first that the server lists.
+	Model string
+	// Process is nil for a server that census did not start.
+	Process *Process
+	// Tailored marks a server that was set up for its ServeRequest. Any other is
+	// as the config made it, so loading it again would change nothing.
+	Tailored bool
+	// Second is the request's Second as the server sees it, or empty if it cannot.
+	Second string
+	// Loaded, if set, runs once Health answers. It may fill in the fields below, or refuse the server.
+	Loaded func(ctx context.Context) error
+
+	// Context is the most tokens in one request. Zero leaves it to the server's list of models.
+	Context int
+	// CacheBytes is the size of the KV cache, or zero if the server does not say.
+	CacheBytes int64
+	// Effective is what the server said of itself. Every job that uses it records this.
+	Effective evidence.Fields
+	// LoadTime is set by Session.Serve for a server that census started.
+	LoadTime time.Duration
+}
+
+// ServeDescriber is a Server that has settings of its own which can move the numbers.
+type ServeDescriber interface {
+	ServeProtocol() evidence.Fields
+}
+
+// ContextError is a request for more context than the model or its server has.
+type ContextError struct{ Limit int }
+
+func (e *ContextError) Error() string {
+	return fmt.Sprintf("past the model's context of %d tokens", e.Limit)
+}
 
 // served is the server that a session has running.
 type served struct {
@@ -15,28 +71,47 @@ type served struct {
 
 // Serve returns a loaded server that meets the request: the running one if it does, else a new one.
 func (s *Session) Serve(ctx context.Context, server Server, request ServeRequest) (*Endpoint, error) {
-	if s.served != nil && s.served.covers(request) {
-		return s.served.endpoint, nil
+	if s.served == nil || !s.served.covers(request) {
+		s.Close()
+		if err := s.load(ctx, server, request); err != nil {
+			s.Close()
+			return nil, err
+		}
 	}
-	s.Close()
+	for name, value := range s.served.endpoint.Effective {
+		s.Effective(name, value)
+	}
+	return s.served.endpoint, nil
+}
+
+func (s *Session) load(ctx context.Context, server Server, request ServeRequest) error {
 	s.Progress("loading", 0, 0)
 	started := time.Now()
 	endpoint, err := server.Serve(ctx, s, request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.served = &served{request, endpoint}
 	if err := endpoint.awaitHealth(ctx); err != nil {
-		s.Close()
-		return nil, err
+		return err
 	}
-	s.Phase("load", time.Since(started))
-	return endpoint, nil
+	if endpoint.Process != nil {
+		endpoint.LoadTime = time.Since(started)
+		s.Phase("load", endpoint.LoadTime)
+	}
+	if endpoint.Loaded != nil {
+		return endpoint.Loaded(ctx)
+	}
+	return nil
 }
 
 // Close stops the session's server, if it started one.
 func (s *Session) Close() {
-	if s.served != nil && s.served.endpoint.Process != nil {
+	if s.served == nil {
+		return
+	}
+	s.served.endpoint.Client.CloseIdleConnections() // a server may wait for them before it exits
+	if s.served.endpoint.Process != nil {
 		s.served.endpoint.Process.Stop()
 	}
 	s.served = nil
@@ -47,8 +122,12 @@ func (s *served) covers(request ServeRequest) bool {
 	case <-s.endpoint.ended():
 		return false
 	default:
-		return s.request.Context >= request.Context && s.request.Embeddings == request.Embeddings
 	}
+	if request.Second != "" && request.Second != s.request.Second {
+		return false
+	}
+	return !s.endpoint.Tailored ||
+		s.request.Embeddings == request.Embeddings && s.request.Context+s.request.Spare >= request.Context+request.Spare
 }
 
 func (e *Endpoint) ended() <-chan struct{} {
@@ -59,10 +138,15 @@ func (e *Endpoint) ended() <-chan struct{} {
 }
 
 func (e *Endpoint) awaitHealth(ctx context.Context) error {
-	for {
+	// Polls slow down, so that a long load does not fill the server's log with them.
+	for started := time.Now(); ; {
 		err := e.checkHealth(ctx)
-		if err == nil || e.Process == nil {
-			return err
+		if err == nil || ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if e.Process == nil {
+			return evidence.Problemf(evidence.CauseOther, "the server is not ready: %v", err).
+				Then("check that it runs, and that url, server.health and server.api_key are right")
 		}
 		select {
 		case <-ctx.Done():
@@ -71,8 +155,9 @@ func (e *Endpoint) awaitHealth(ctx context.Context) error {
 			if err := e.Process.Err(); err != nil {
 				return err
 			}
-			return fmt.Errorf("the server ended before %s answered", e.Health)
-		case <-time.After(25 * time.Millisecond):
+			return evidence.Problemf(evidence.CauseOther, "the server ended before %s answered", e.Health).
+				Then("its log, stored with this result, should say why")
+		case <-time.After(min(10*time.Millisecond+time.Since(started)/100, time.Second)):
 		}
 	}
 }
@@ -88,7 +173,7 @@ func (e *Endpoint) checkHealth(ctx context.Context) error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %s", e.Health, response.Status)
+		return fmt.Errorf("%s answered %d %s", e.Health, response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	return nil
 }
