@@ -1,0 +1,81 @@
+package hub
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+const (
+	scheme          = "hf://"
+	datasetPrefix   = "datasets/"
+	defaultRevision = "main"
+)
+
+// Address is hf://owner/repo[@revision][/path]. Once pinned, its revision reads name:commit,
+// which no git ref can: the commit says what to fetch, and the name is what the cache files it under.
+type Address struct {
+	// Repo is owner/name, or datasets/owner/name.
+	Repo string
+	// Revision is a branch, a tag or a commit. Empty means main.
+	Revision string
+	// Commit is what Revision stands for, where that is known.
+	Commit string
+	Path   string
+}
+
+var (
+	addressPattern = regexp.MustCompile(
+		`^((?:datasets/)?\w[\w.-]*/\w[\w.-]*)(?:@(refs/(?:pr|convert)/[^/:]+|[^/:]+)(?::([0-9a-f]{40}))?)?(?:/(.*?))?/?$`)
+	sha1Pattern   = regexp.MustCompile(`^[0-9a-f]{40}$`)
+	sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// IsAddress reports whether text is meant as an hf:// address.
+func IsAddress(text string) bool {
+	return len(text) >= len(scheme) && strings.EqualFold(text[:len(scheme)], scheme)
+}
+
+// ParseAddress reads an hf:// address. A slash in a revision is written %2F, except in refs/pr/N and refs/convert/NAME.
+func ParseAddress(text string) (Address, error) {
+	malformed := fmt.Errorf("%q is not an address on the Hub; write hf://owner/repo[@revision][/file]", Redact(text))
+	if !IsAddress(text) {
+		return Address{}, malformed
+	}
+	parts := addressPattern.FindStringSubmatch(text[len(scheme):])
+	if parts == nil {
+		return Address{}, malformed
+	}
+	revision, err := url.PathUnescape(parts[2])
+	address := Address{Repo: parts[1], Revision: revision, Commit: parts[3], Path: parts[4]}
+	if err != nil || revision != "" && !isLocal(revision) || address.Path != "" && !isLocal(address.Path) {
+		return Address{}, malformed
+	}
+	return address, nil
+}
+
+func (a Address) String() string {
+	text := scheme + a.Repo
+	if revision := strings.ReplaceAll(url.PathEscape(a.revision()), ":", "%3A"); a.Commit != "" && a.Commit != revision {
+		text += "@" + revision + ":" + a.Commit
+	} else if a.Revision != "" {
+		text += "@" + revision
+	}
+	return strings.TrimSuffix(text+"/"+a.Path, "/")
+}
+
+func (a Address) revision() string { return cmp.Or(a.Revision, defaultRevision) }
+
+// typedRepo is the repository as the API and the cache name it: models/owner/name or datasets/owner/name.
+func (a Address) typedRepo() string {
+	if strings.HasPrefix(a.Repo, datasetPrefix) && strings.Count(a.Repo, "/") == 2 {
+		return a.Repo
+	}
+	return "models/" + a.Repo
+}
+
+// isLocal reports whether a name stays within the folder that it is joined to.
+func isLocal(name string) bool { return fs.ValidPath(name) && name != "." }

@@ -1,0 +1,141 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+)
+
+const (
+	// firstRange is what Open reads to learn a file's size.
+	firstRange = 4096
+	unknown    = -1
+)
+
+// Remote is a file on a web server. It asks for no byte that it was not asked for, and
+// picks up where a connection broke. It is not safe for concurrent use.
+type Remote struct {
+	ctx    context.Context
+	client *Client
+	url    string
+	size   int64
+	head   []byte
+
+	// body is the response being read, whose next byte is the file's at offset.
+	body        io.ReadCloser
+	offset, end int64
+}
+
+// Open reads the first 4 KiB of a URL.
+func (c *Client) Open(ctx context.Context, url string) (*Remote, error) {
+	remote := &Remote{ctx: ctx, client: c, url: url, size: unknown}
+	head := make([]byte, firstRange)
+	n, err := remote.ReadAt(head, 0)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+	case remote.size == unknown:
+		err = errors.New("the server does not say how long the file is; download it and give its local path")
+	default:
+		remote.head = head[:n]
+		return remote, nil
+	}
+	return nil, errors.Join(err, remote.Close())
+}
+
+// Size is the file's length.
+func (r *Remote) Size() int64 { return r.size }
+
+// ReadAt takes one request. A server that ignores Range is read on from where the last call stopped.
+func (r *Remote) ReadAt(p []byte, offset int64) (n int, err error) {
+	if offset < int64(len(r.head)) {
+		n = copy(p, r.head[offset:])
+	}
+	for more := 0; n < len(p) && err == nil; n += more {
+		more, err = r.read(p[n:], offset+int64(n), offset+int64(len(p)))
+	}
+	return n, err
+}
+
+// Close drops the response being read.
+func (r *Remote) Close() error {
+	if r.body == nil {
+		return nil
+	}
+	body := r.body
+	r.body = nil
+	return body.Close()
+}
+
+// read returns some bytes at offset or an error. If it needs a request, that runs up to end, which may be unknown.
+func (r *Remote) read(p []byte, offset, end int64) (n int, err error) {
+	err = r.client.retry(r.ctx, func() error {
+		if r.size != unknown && offset >= r.size {
+			return io.EOF
+		}
+		if r.body == nil || r.offset != offset || r.offset == r.end {
+			if err := r.request(offset, end); err != nil {
+				return err
+			}
+		}
+		var err error
+		n, err = io.ReadAtLeast(r.body, p, 1)
+		if r.offset += int64(n); err == nil {
+			return nil
+		}
+		_ = r.Close()
+		if !errors.Is(err, io.EOF) {
+			return err
+		}
+		if r.size != unknown && offset < r.size {
+			return fmt.Errorf("%w: it stopped at byte %d of %d; try again", ErrUnreachable, offset, r.size)
+		}
+		r.size = offset
+		return io.EOF
+	})
+	return n, err
+}
+
+func (r *Remote) request(offset, end int64) error {
+	_ = r.Close()
+	byteRange := strconv.FormatInt(offset, 10) + "-"
+	if end != unknown {
+		byteRange += strconv.FormatInt(end-1, 10)
+	}
+	response, err := r.client.get(r.ctx, r.url, byteRange)
+	if errors.Is(err, errPastEnd) && r.size == unknown {
+		r.size = offset
+		return io.EOF
+	} else if err != nil {
+		return err
+	}
+	r.body = response.Body
+	if err := r.accept(response, offset); err != nil {
+		_ = r.Close()
+		return err
+	}
+	return nil
+}
+
+// accept checks that a response holds the bytes at offset, of the same file as before.
+func (r *Remote) accept(response *http.Response, offset int64) error {
+	first, last, size := int64(0), response.ContentLength-1, response.ContentLength
+	if response.StatusCode == http.StatusPartialContent {
+		given := response.Header.Get("Content-Range")
+		_, err := fmt.Sscanf(given, "bytes %d-%d/%d", &first, &last, &size)
+		if err != nil || first != offset || last < first || size <= last {
+			return fmt.Errorf("asked for the bytes from %d, the server sent the range %q; download the file another way", offset, given)
+		}
+	}
+	if size != unknown {
+		if r.size != unknown && size != r.size {
+			return fmt.Errorf("the server's file has %d bytes where %d were expected; it may have been replaced, so try again", size, r.size)
+		}
+		r.size = size
+	}
+	r.offset, r.end = offset, last+1
+	_, err := io.CopyN(io.Discard, r.body, offset-first)
+	return err
+}
