@@ -1,7 +1,42 @@
-// Package llamacpp is the llama.cpp engine.
+// Package llamacpp is the llama.cpp engine. It works with any stock image: the
+// official ones, which keep their programs in /app, and those with the tools on PATH.
 package llamacpp
 
-import "census/harness/engine"
+import (
+	"census/harness/config"
+	"census/harness/engine"
+)
 
 // Definition is this engine's entry in the list of engines.
-var Definition = engine.Definition{Name: "llama.cpp"}
+var Definition = engine.Definition{Name: "llama.cpp", New: func(cfg *config.Config) engine.Engine { return New(cfg) }}
+
+// Engine verifies, scores and serves GGUF checkpoints.
+type Engine struct {
+	cfg *config.Config
+}
+
+// New reports with cfg.Problemf every setting that llama.cpp has no use for.
+func New(cfg *config.Config) *Engine {
+	e := &Engine{cfg: cfg}
+	if cfg.URL != "" {
+		cfg.Problemf("url", "engine llama.cpp starts an image; for a running server, write `engine: openai`")
+	}
+	if cfg.Has("server") {
+		cfg.Problemf("server", "census starts llama-server itself; give its flags as knobs")
+	}
+	for _, checkpoint := range cfg.Checkpoints {
+		for name, value := range map[string]config.Path{
+			"model": config.Path(checkpoint.Model), "ngram_table": checkpoint.NgramTable, "tokenizer": checkpoint.Tokenizer,
+		} {
+			if value != "" {
+				cfg.Problemf("checkpoints."+checkpoint.Name+"."+name, "llama.cpp reads only the GGUF at `path`; remove this")
+			}
+		}
+	}
+	for setting, k := range e.everyKnob {
+		if problem := k.problem(); problem != "" {
+			cfg.Problemf(setting, "%s", problem)
+		}
+	}
+	return e
+}

@@ -1,0 +1,83 @@
+package llamacpp
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"census/harness/config"
+	"census/harness/evidence"
+)
+
+// loadFacts are what llama.cpp says of itself while it loads, by the name that evidence gives each.
+// Recent builds put a timestamp first, so none is anchored.
+var loadFacts = sync.OnceValue(func() map[string]*regexp.Regexp {
+	return map[string]*regexp.Regexp{
+		"build":       regexp.MustCompile(`\bbuild(?:_info)?(?::| =)? +(b?\d+[ -]\(?\w+\)?)`),
+		"gpu_layers":  regexp.MustCompile(`offloaded (\d+/\d+) layers to GPU`),
+		"context":     regexp.MustCompile(`: n_ctx += (\d+)$`),
+		"batch_size":  regexp.MustCompile(`: n_batch += (\d+)$`),
+		"ubatch_size": regexp.MustCompile(`: n_ubatch += (\d+)$`),
+		"flash_attn":  regexp.MustCompile(`(?:: flash_attn += |Flash Attention was auto, set to )(\w+)$`),
+		"kv_cache":    regexp.MustCompile(`K \((\w+)\): .* V \((\w+)\):`),
+		"threads":     regexp.MustCompile(`system_info: n_threads = (\d+)`),
+	}
+})
+
+var deviceLine = regexp.MustCompile(`using device ((?:ROCm|CUDA|Vulkan)\d+(?: \(.*?\)+)?)|\b((?:ROCm|CUDA|Vulkan)\d+) (?:model )?buffer size`)
+
+// loadLog follows a model load in llama.cpp's log. The zero value is ready, and safe for concurrent use.
+type loadLog struct {
+	mu      sync.Mutex
+	facts   evidence.Fields
+	devices []string
+}
+
+// observe suits engine.Command's OnStderr and OnStdout.
+func (l *loadLog) observe(line string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for name, pattern := range loadFacts() {
+		if match := pattern.FindStringSubmatch(line); match != nil {
+			l.facts = l.facts.With(evidence.Fields{name: strings.Join(match[1:], "/")})
+		}
+	}
+	if match := deviceLine.FindStringSubmatch(line); match != nil {
+		device := match[1] + match[2]
+		name, _, _ := strings.Cut(device, " ")
+		if !slices.ContainsFunc(l.devices, func(known string) bool { return strings.HasPrefix(known+" ", name+" ") }) {
+			l.devices = append(l.devices, device)
+		}
+	}
+	return nil
+}
+
+// effective is what the log has said so far, for Recorder.Effective.
+func (l *loadLog) effective() evidence.Fields {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	facts := l.facts.With(nil)
+	if len(l.devices) > 0 {
+		facts["devices"] = strings.Join(l.devices, ", ")
+	}
+	return facts
+}
+
+// checkGPU refuses a loaded model that fell back to the CPU. The count of layers is not
+// enough: a build with RPC reports them as offloaded when it has no device at all.
+func (l *loadLog) checkGPU(gpu config.GPU, knobs config.Knobs) error {
+	facts := l.effective()
+	offloaded, _, _ := strings.Cut(facts["gpu_layers"], "/")
+	switch {
+	case gpu == config.NoGPU:
+		return nil
+	case !strings.Contains(strings.ToLower(facts["devices"]), string(gpu)):
+		return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but llama.cpp found no such device and would run on the CPU", gpu).
+			Then("use an image built for %s and run `census doctor`, or write `gpu: none`", gpu)
+	case offloaded == "" || offloaded == "0" && knobs[knobGPULayers] != "0":
+		return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but llama.cpp put no layer on it", gpu).
+			Then("check the knobs that place tensors, or write `gpu: none`")
+	}
+	return nil
+}
