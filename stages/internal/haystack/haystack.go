@@ -1,0 +1,102 @@
+// Package haystack builds prompts of an exact length in tokens with codes hidden in
+// them, asks for the codes and scores the answers. Everything follows from a seed.
+package haystack
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// Doors name the needles of one haystack. They are one token each in real vocabularies
+// and equally long in letters, so that every question has the same length.
+var Doors = []string{"green", "black", "white"}
+
+// Needle is one hidden code.
+type Needle struct {
+	Door, Code string
+	// Position is the share of the filler that lies before it.
+	Position float64
+}
+
+// Haystack is filler with needles in it.
+type Haystack struct {
+	Needles []Needle
+	// Label opens the prompt. Changing it defeats a server's prompt cache.
+	Label string
+
+	filler string
+	start  int
+	// The needles lie in body bytes of filler. The rest makes the length exact.
+	body, tail, words, digits int
+}
+
+// New hides one needle at each position, of which there are at most len(Doors).
+// It holds no filler until Fit.
+func New(filler string, seed uint64, positions ...float64) *Haystack {
+	random := rand.New(rand.NewPCG(seed, 0))
+	h := &Haystack{filler: filler}
+	for len(h.Needles) < len(positions) {
+		code := fmt.Sprint(100_000 + random.IntN(900_000))
+		if !slices.ContainsFunc(h.Needles, func(n Needle) bool { return n.Code == code }) {
+			h.Needles = append(h.Needles, Needle{Doors[len(h.Needles)], code, positions[len(h.Needles)]})
+		}
+	}
+	if filler != "" {
+		h.start = boundary(filler, random.IntN(len(filler)), lookBack)
+	}
+	return h
+}
+
+// Repeats reports whether the prompt needed more filler than there is.
+func (h *Haystack) Repeats() bool { return h.body+h.tail > len(h.filler) }
+
+// Prompt asks for one needle. Prompts for one haystack differ only in their last few tokens.
+func (h *Haystack) Prompt(needle Needle) string {
+	text := h.text(h.body + h.tail)
+	var prompt strings.Builder
+	prompt.WriteString("Read this text" + h.Label + ". It holds secret codes, and you will be asked for one.\n\n")
+	done := 0
+	for _, n := range slices.SortedStableFunc(slices.Values(h.Needles), byPosition) {
+		at := max(done, boundary(text, int(n.Position*float64(h.body)), min(lookBack, h.body/100)))
+		fmt.Fprintf(&prompt, "%s\nThe secret code of the %s door is %s.\n", text[done:at], n.Door, n.Code)
+		done = at
+	}
+	prompt.WriteString(text[done:] + strings.Repeat(" a", h.words) + strings.Repeat("7", h.digits))
+	fmt.Fprintf(&prompt, "\n\nWhat is the secret code of the %s door? Answer with the code only.", needle.Door)
+	return prompt.String()
+}
+
+func byPosition(a, b Needle) int { return cmp.Compare(a.Position, b.Position) }
+
+// text is about size bytes of filler, going round to its start if need be.
+func (h *Haystack) text(size int) string {
+	var text strings.Builder
+	for from := h.start; text.Len() <= size && h.filler != ""; from = 0 {
+		text.WriteString(h.filler[from:min(len(h.filler), from+size+1-text.Len())])
+	}
+	return text.String()[:boundary(text.String(), size, 0)]
+}
+
+// lookBack is the furthest, in bytes, that a cut moves to fall between sentences.
+const lookBack = 300
+
+// boundary is the best place to cut in the reach bytes before at: after a line, a sentence, a word or at least a character.
+func boundary(text string, at, reach int) int {
+	if at >= len(text) {
+		return len(text)
+	}
+	from := max(0, at-reach)
+	for _, mark := range []string{"\n", ". ", "。", " "} {
+		if i := strings.LastIndex(text[from:at], mark); i >= 0 {
+			return from + i + len(mark)
+		}
+	}
+	for at > 0 && !utf8.RuneStart(text[at]) {
+		at--
+	}
+	return at
+}

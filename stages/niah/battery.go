@@ -1,0 +1,118 @@
+package niah
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"census/harness/corpus"
+	"census/harness/engine"
+	"census/harness/engine/chat"
+	"census/harness/evidence"
+	"census/stages/internal/haystack"
+)
+
+const (
+	// batteryVersion is raised by hand whenever the prompts or the scoring change.
+	batteryVersion   = "census 1"
+	defaultMaxTokens = 4096
+)
+
+// battery is census's own retrieval test, for engines that only serve.
+type battery struct{ server engine.Server }
+
+func (b battery) plan(grid engine.RetrievalRequest) evidence.Fields {
+	return chat.Protocol(b.server).With(evidence.Fields{
+		"battery":    batteryVersion,
+		"max_tokens": strconv.Itoa(cmp.Or(grid.MaxTokens, defaultMaxTokens)),
+	})
+}
+
+// retrieve goes from the deepest prompts down, so that a depth that cannot work fails first.
+func (b battery) retrieve(ctx context.Context, s *engine.Session, grid engine.RetrievalRequest) ([]evidence.Case, []evidence.Answer, error) {
+	deepest, budget := slices.Max(grid.Depths), cmp.Or(grid.MaxTokens, defaultMaxTokens)
+	room := min(budget, haystack.ShortAnswer)
+	filler, err := readFiller(grid, deepest)
+	if err != nil {
+		return nil, nil, err
+	}
+	client, err := chat.Open(ctx, s, b.server, engine.ServeRequest{Context: deepest + room, Spare: budget - room})
+	if err != nil {
+		return nil, nil, nameDepth(err, deepest, room)
+	}
+	r := run{asker: haystack.Asker{Client: client}, budget: budget, total: len(grid.Depths) * len(grid.Positions) * len(haystack.Doors)}
+	repeats := false
+	for _, depth := range slices.Backward(grid.Depths) {
+		for turn := range grid.Positions {
+			positions := make([]float64, len(haystack.Doors))
+			for i := range positions {
+				positions[i] = grid.Positions[(i+turn)%len(grid.Positions)]
+			}
+			h := haystack.New(filler, uint64(depth)<<16|uint64(turn), positions...)
+			if err := r.search(ctx, h, fmt.Sprintf("%d/%d", depth, turn+1), depth); err != nil {
+				return nil, r.answers, nameDepth(err, depth, room)
+			}
+			repeats = repeats || h.Repeats()
+		}
+	}
+	if repeats {
+		s.Noticef("the corpus is shorter than %d tokens, so the deepest prompts repeat it", deepest)
+	}
+	slices.SortStableFunc(r.cases, func(a, b evidence.Case) int { return cmp.Compare(a.Depth, b.Depth) })
+	return r.cases, r.answers, nil
+}
+
+func readFiller(grid engine.RetrievalRequest, tokens int) (string, error) {
+	if grid.Corpus.Path == "" {
+		return haystack.Prose(tokens), nil
+	}
+	text, err := corpus.Read(string(grid.Corpus.Path))
+	return string(text.Content), err
+}
+
+// run is a battery under way.
+type run struct {
+	asker         haystack.Asker
+	budget, total int
+	cases         []evidence.Case
+	answers       []evidence.Answer
+}
+
+// search asks for each needle of a haystack in turn, so that the server reads it once.
+func (r *run) search(ctx context.Context, h *haystack.Haystack, name string, depth int) error {
+	client, budget := r.asker.Client, r.budget
+	if client.Context > 0 {
+		budget = min(budget, client.Context-depth)
+	}
+	for _, needle := range h.Needles {
+		client.Step(fmt.Sprintf("depth %d", depth), len(r.cases), r.total)
+		answer, err := r.asker.AskAt(ctx, h, needle, depth, budget)
+		if err != nil {
+			return err
+		}
+		c := evidence.Case{Name: name + "/" + needle.Door, Haystack: name, Depth: depth, Position: needle.Position, Outcome: answer.Outcome}
+		r.cases = append(r.cases, c)
+		r.answers = append(r.answers, evidence.Answer{Case: c.Name, Want: needle.Code, Got: answer.Text})
+	}
+	return nil
+}
+
+// nameDepth says which setting an error is about.
+func nameDepth(err error, depth, room int) error {
+	if past, ok := errors.AsType[*engine.ContextError](err); ok {
+		return evidence.Problemf(evidence.CauseBadInput, "depth %d, with %d tokens to answer in, is %v", depth, room, past).
+			Then("keep stages.niah.depths at or below %d", past.Limit-room)
+	}
+	if short, ok := errors.AsType[*haystack.TooShortError](err); ok {
+		return evidence.Problemf(evidence.CauseBadInput, "depth %d is %v", depth, short).Then("raise it in stages.niah.depths")
+	}
+	if problem, ok := errors.AsType[*evidence.Problem](err); ok {
+		named := *problem
+		named.Message = fmt.Sprintf("at depth %d, %s", depth, problem.Message)
+		return &named
+	}
+	return err
+}
