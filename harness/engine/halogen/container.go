@@ -1,0 +1,175 @@
+package halogen
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"census/harness/config"
+	"census/harness/corpus"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/podman"
+)
+
+// Where things are in the container.
+const (
+	modelsDir    = "/models"
+	tokenizerDir = "/tokenizer"
+	tableDir     = "/ngram" // for a table that is not beside its checkpoint
+	workDir      = "/eval"
+	dumpDir      = "/dump"
+	corpusName   = "corpus.txt"
+)
+
+// Killing the engine with GPU work pending can strand tens of GiB until a reboot,
+// so it gets the time that its own server allows it.
+const gpuStopTimeout = 30 * time.Second
+
+// modesLabel lists the words that the image's entrypoint takes.
+const modesLabel = "ai.peonist.halogen.modes"
+
+// serverKnobs appear to do nothing in ppl and niah.
+var serverKnobs = []string{
+	envContext, "HALOGEN_KV_POOL_POSITIONS", "HALOGEN_KV_SLOTS", "HALOGEN_MAX_TOK", "HALOGEN_MODEL_ID", "HALOGEN_SPEC_ADAPT",
+}
+
+// modelSpec is a container that can load the session's checkpoint, less its arguments.
+func (h halogen) modelSpec(s *engine.Session) (podman.Spec, error) {
+	p, err := h.payload(s.Checkpoint)
+	if err != nil {
+		return podman.Spec{}, err
+	}
+	if err := p.checkLoadable(s); err != nil {
+		return podman.Spec{}, err
+	}
+	spec := podman.Spec{Env: p.knobs, StopTimeout: gpuStopTimeout}
+	spec.Env[envCheckpoint] = path.Join(modelsDir, filepath.Base(p.path(evidence.RoleWeights)))
+	spec.Env[envTokenizer] = tokenizerDir
+	var models, tokenizer []string
+	for _, file := range p.files {
+		switch name := filepath.Base(file.Path); {
+		case strings.HasPrefix(file.Role, prefixTokenizer):
+			tokenizer = append(tokenizer, file.Path)
+		case file.Role == roleTable && filepath.Dir(file.Path) != p.dir:
+			spec.Env[envTable] = path.Join(tableDir, name)
+			spec.Mounts = append(spec.Mounts, podman.Mount{Source: file.Path, Target: spec.Env[envTable]})
+		case file.Role == roleTable:
+			spec.Env[envTable] = path.Join(modelsDir, name)
+			fallthrough
+		default:
+			models = append(models, file.Path)
+		}
+	}
+	spec.Mounts = slices.Concat(
+		mountFolder(p.dir, modelsDir, models), mountFolder(filepath.Dir(tokenizer[0]), tokenizerDir, tokenizer), spec.Mounts)
+	return spec, nil
+}
+
+// w4bID is the model id of the 4-bit checkpoint that is published together with an overlay.
+const w4bID = "qwen3.8-flash-next"
+
+func (p *payload) checkLoadable(s *engine.Session) error {
+	switch {
+	case !slices.EqualFunc(p.files, s.Files, func(a, b engine.File) bool { return a.Role == b.Role }):
+		return evidence.Problemf(evidence.CauseFileChanged, "a file beside %s came or went after hashing", s.Checkpoint.Path).
+			Then("run again once the folder has settled")
+	case p.path(roleVocabulary) == "":
+		return evidence.Problemf(evidence.CauseBadInput, "there is no tokenizer/tokenizer.json in %s", p.dir).
+			Then("download the tokenizer folder there, or name it in the checkpoint's `tokenizer`")
+	case p.gguf && p.path(roleHead) == "":
+		return evidence.Problemf(evidence.CauseBadInput, "halogen cannot load a GGUF without its draft head").
+			Then("download %s into %s", headName, p.dir)
+	case p.modelID == w4bID && p.path(roleOverlay) == "" && p.knobs[envOverlay] == "":
+		s.Noticef("this checkpoint has w4b's model id but no .overlay.hgn beside it; w4b scores 6 to 9%% worse without one")
+	}
+	return nil
+}
+
+// mountFolder shows dir at target. A symlink would dangle there, so where one is on
+// the way to any of the files that matter, those are mounted one by one instead.
+func mountFolder(dir, target string, files []string) []podman.Mount {
+	var mounts []podman.Mount
+	realDir, _ := filepath.EvalSymlinks(dir) // podman reports a path that is gone
+	linked := false
+	for _, file := range slices.Compact(slices.Sorted(slices.Values(files))) {
+		name, _ := filepath.Rel(dir, file)
+		resolved, _ := filepath.EvalSymlinks(file)
+		linked = linked || resolved != filepath.Join(realDir, name)
+		mounts = append(mounts, podman.Mount{Source: file, Target: path.Join(target, name)})
+	}
+	if linked {
+		return mounts
+	}
+	return []podman.Mount{{Source: dir, Target: target}}
+}
+
+// fileSpec runs a mode that reads only the checkpoint's own file.
+func fileSpec(s *engine.Session, mode string, flags ...string) podman.Spec {
+	weights := string(s.Checkpoint.Path)
+	inside := path.Join(modelsDir, filepath.Base(weights))
+	return podman.Spec{
+		Args:        append([]string{mode, inside}, flags...),
+		Env:         map[string]string{envCheckpoint: inside},
+		Mounts:      mountFolder(filepath.Dir(weights), modelsDir, []string{weights}),
+		StopTimeout: time.Second,
+	}
+}
+
+// pass is a run of ppl or niah over a corpus.
+type pass struct {
+	podman.Spec
+	// dir is this host's side of workDir.
+	dir  string
+	text corpus.Text
+}
+
+func (h halogen) newPass(s *engine.Session, mode string, source config.Corpus) (p pass, err error) {
+	if p.Spec, err = h.modelSpec(s); err != nil {
+		return p, err
+	}
+	if source.Path == "" {
+		return p, evidence.Problemf(evidence.CauseBadInput, "halogen's %s needs a text", mode).Then("name one under `corpus`")
+	}
+	if p.text, err = corpus.Read(string(source.Path)); err != nil {
+		return p, err
+	}
+	if p.dir, err = os.MkdirTemp(s.Scratch, mode); err != nil {
+		return p, err
+	}
+	p.Args = []string{mode, p.Env[envCheckpoint], "--corpus", path.Join(workDir, corpusName), "--json"}
+	p.Mounts = append(p.Mounts, podman.Mount{Source: p.dir, Target: workDir, Writable: true})
+	if idle := slices.DeleteFunc(slices.Clone(serverKnobs), func(name string) bool { return p.Env[name] == "" }); len(idle) > 0 {
+		s.Effective("server_only_knobs", strings.Join(idle, " "))
+	}
+	return p, os.WriteFile(filepath.Join(p.dir, corpusName), p.text.Content, 0o600)
+}
+
+// maxStdoutBytes is far above the largest object, that of `inspect`, at a few hundred KiB.
+const maxStdoutBytes = 64 << 20
+
+// runTool runs one of the four tool modes and returns its stdout, which it stores whatever happens.
+func runTool(ctx context.Context, s *engine.Session, spec podman.Spec) (string, error) {
+	mode := spec.Args[0]
+	if modes, listed := s.Image.Labels[modesLabel]; listed && !strings.Contains(modes, mode) {
+		return "", evidence.Problemf(evidence.CauseUnsupported, "this image has no %s mode", mode).Then(nextNewerImage)
+	}
+	var stdout strings.Builder
+	log := newLogReader(s)
+	log.timesLoad = true
+	err := s.Run(ctx, engine.Command{Spec: spec, Markers: markers(), OnStderr: log.read, OnStdout: func(line string) error {
+		if stdout.Len() > maxStdoutBytes {
+			return badOutput("", "`%s` printed over %d MiB", mode, maxStdoutBytes>>20)
+		}
+		stdout.WriteString(line + "\n")
+		return log.read(line)
+	}})
+	if stdout.Len() > 0 {
+		s.Attach(mode+".stdout", []byte(stdout.String()), true)
+	}
+	return stdout.String(), err
+}

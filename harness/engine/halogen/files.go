@@ -1,0 +1,174 @@
+package halogen
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/gguf"
+)
+
+// Roles of a checkpoint's other files. A prefix is followed by the name that the engine looks for.
+const (
+	roleTable       = "ngram_table"
+	roleOverlay     = "overlay"
+	roleHead        = "draft_head"
+	roleRepack      = "repack_cache"
+	prefixDrafter   = "drafter/"
+	prefixKnob      = "knob/"
+	prefixTokenizer = "tokenizer/"
+	roleVocabulary  = prefixTokenizer + "tokenizer.json"
+)
+
+// Names that the engine looks for beside a checkpoint.
+const (
+	tableName  = "qwen38-flash-next-ngram.hgn"
+	headName   = "qwen38-flash-next-mtp.hgn"
+	visionName = "qwen38-flash-next-vision.hgn"
+)
+
+var drafterNames = []string{"qwen38-flash-next-drafter-r2-ht4.hgn", "qwen38-flash-next-drafter-r2.hgn"}
+
+func overlayName(weights string) string { return strings.TrimSuffix(weights, ".hgn") + ".overlay.hgn" }
+
+// Sidecars names the files that the engine picks up if they lie beside weights of this name. The folder "tokenizer" is the other such thing.
+func Sidecars(weights string) []string {
+	if filepath.Ext(weights) == ".gguf" {
+		return []string{headName, overlayName(weights)}
+	}
+	return append([]string{tableName, overlayName(weights)}, drafterNames...)
+}
+
+// Companion reports whether a file of this name goes with a checkpoint and is not one itself.
+func Companion(name string) bool {
+	return slices.Contains([]string{tableName, headName, visionName}, name) ||
+		strings.HasPrefix(name, "qwen38-flash-next-drafter-") || strings.Contains(name, ".overlay") && filepath.Ext(name) == ".hgn"
+}
+
+// payload is a checkpoint with all that the engine reads along with it. Its paths keep
+// their symlinks, because the engine finds files by name.
+type payload struct {
+	header
+	dir   string
+	knobs config.Knobs
+	files []engine.File
+}
+
+// Files leaves out what is missing unless the config names it, so that a lone download can be verified.
+func (h halogen) Files(checkpoint config.Checkpoint) ([]engine.File, error) {
+	found, err := h.payload(checkpoint)
+	return found.files, err
+}
+
+func (h halogen) payload(checkpoint config.Checkpoint) (p payload, err error) {
+	weights := string(checkpoint.Path)
+	if p.header, err = readHeader(weights); err != nil {
+		return payload{}, err
+	}
+	p.dir, p.knobs = filepath.Dir(weights), h.cfg.KnobsFor(checkpoint)
+	if p.gguf {
+		p.addGGUF(weights)
+	} else {
+		p.add(evidence.RoleWeights, weights)
+	}
+	switch {
+	case checkpoint.NgramTable != "":
+		p.add(roleTable, string(checkpoint.NgramTable))
+	case !p.gguf && !p.ownTable:
+		p.addBeside(roleTable, tableName)
+	}
+	if p.knobs[envOverlay] == "" {
+		p.addBeside(roleOverlay, overlayName(filepath.Base(p.path(evidence.RoleWeights))))
+		for _, name := range drafterNames {
+			p.addBeside(prefixDrafter+name, name)
+		}
+	}
+	if slices.Contains([]string{"1", "auto", "yes", "true"}, p.knobs[envVision]) {
+		p.addBeside(prefixKnob+envVision, visionName)
+	}
+	p.addKnobFiles()
+	if err := p.addTokenizer(string(checkpoint.Tokenizer)); err != nil {
+		return payload{}, err
+	}
+	return p, nil
+}
+
+func (p *payload) addGGUF(weights string) {
+	shards := gguf.Shards(weights)
+	p.add(evidence.RoleWeights, shards[0])
+	for i, shard := range shards[1:] {
+		p.add(fmt.Sprintf("%s.%d", evidence.RoleWeights, i+2), shard)
+	}
+	if p.knobs[envHead] == "" {
+		p.addBeside(roleHead, headName)
+	}
+	// The engine loads a repacked copy in place of the shards, trusting only their sizes and times.
+	name := filepath.Base(shards[0])
+	shard, _ := gguf.ParseShard(name)
+	for _, stem := range []string{strings.TrimSuffix(name, ".gguf"), shard.Prefix} {
+		if isFile(filepath.Join(p.dir, stem+".hgn.json")) && p.path(roleRepack) == "" {
+			p.addBeside(roleRepack, stem+".hgn")
+		}
+	}
+}
+
+// addKnobFiles adds what knobs name under /models. Any other path is in the image, which its digest pins.
+func (p *payload) addKnobFiles() {
+	roles := map[string]string{envOverlay: roleOverlay, envHead: roleHead}
+	for _, name := range slices.Sorted(maps.Keys(p.knobs)) {
+		if value := p.knobs[name]; inModels(value) {
+			file := filepath.Join(p.dir, strings.TrimPrefix(path.Clean(value), modelsDir))
+			if info, err := os.Stat(file); err != nil || !info.IsDir() {
+				p.add(cmp.Or(roles[name], prefixKnob+name), file)
+			}
+		}
+	}
+}
+
+func inModels(value string) bool { return strings.HasPrefix(path.Clean(value), modelsDir+"/") }
+
+func (p *payload) addTokenizer(named string) error {
+	dir := cmp.Or(named, filepath.Join(p.dir, "tokenizer"))
+	if !isFile(filepath.Join(dir, "tokenizer.json")) {
+		if named == "" {
+			return nil
+		}
+		// The engine would fall back on the one beside the checkpoint.
+		return evidence.Problemf(evidence.CauseBadInput, "%s is not a folder with a tokenizer.json", named).
+			Then("point `tokenizer` at the folder that holds it")
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		name := entry.Name()
+		weights := slices.Contains([]string{".hgn", ".gguf", ".safetensors"}, filepath.Ext(name))
+		if file := filepath.Join(dir, name); !weights && name[0] != '.' && isFile(file) {
+			p.add(prefixTokenizer+name, file)
+		}
+	}
+	return err
+}
+
+func (p *payload) add(role, file string) {
+	p.files = append(p.files, engine.File{Role: role, Path: file})
+}
+
+func (p *payload) addBeside(role, name string) {
+	if file := filepath.Join(p.dir, name); isFile(file) {
+		p.add(role, file)
+	}
+}
+
+func (p *payload) path(role string) string { return (&engine.Session{Files: p.files}).Path(role) }
+
+func isFile(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && info.Mode().IsRegular()
+}

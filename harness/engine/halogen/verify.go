@@ -1,0 +1,98 @@
+package halogen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"census/harness/engine"
+	"census/harness/evidence"
+)
+
+const checkVerify = "halogen verify"
+
+func (halogen) VerifyProtocol() (evidence.Fields, bool) {
+	return evidence.Fields{"verifier": "halogen/1"}, true
+}
+
+func (halogen) Verify(ctx context.Context, s *engine.Session) (engine.Verification, error) {
+	found, err := readHeader(s.Weights())
+	if err != nil {
+		return engine.Verification{}, err
+	}
+	if found.gguf {
+		return engine.Verification{Checks: []evidence.Check{
+			{Name: checkVerify, Outcome: evidence.Unchecked, Detail: "halogen verifies only .hgn files"},
+		}}, nil
+	}
+	s.Progress("verifying", 0, 0)
+	spec := fileSpec(s, "verify")
+	stdout, err := runTool(ctx, s, spec)
+	checks, err := readVerdict(strings.ReplaceAll(stdout, spec.Env[envCheckpoint], "FILE"), err)
+	if err != nil {
+		return engine.Verification{}, err
+	}
+	verification := engine.Verification{Checks: checks}
+	// A file that fails may still be accepted and need its size in a table, so inspect is asked either way.
+	if inspection, err := Inspect(ctx, s); err == nil {
+		verification.Model = inspection.Model()
+	} else if ctx.Err() != nil {
+		return engine.Verification{}, err
+	} else if checks[0].Outcome == evidence.Pass {
+		s.Noticef("bits a weight are unknown, because `inspect` failed: %v", err)
+	}
+	return verification, nil
+}
+
+var (
+	// A verdict goes on in indented lines.
+	verdictPattern  = regexp.MustCompile(`(?m)^(PASS|FAIL) (?:(cannot open) .*|.*?: (.*(?:\n  .*)*))`)
+	problemsPattern = regexp.MustCompile(`^(\d+) (problems?); the first: (.*)`)
+)
+
+// readVerdict needs the text and the exit code to agree: exit 1 alone also means that the entrypoint gave up.
+func readVerdict(stdout string, runErr error) ([]evidence.Check, error) {
+	verdict := verdictPattern.FindStringSubmatch(stdout)
+	var exit *engine.ExitError
+	failed := verdict != nil && verdict[1] == "FAIL" && errors.As(runErr, &exit)
+	switch {
+	case failed && verdict[2] != "":
+		return nil, evidence.Problemf(evidence.CausePermission, "the verifier cannot open the checkpoint").
+			Then("check that you may read it, and its SELinux label")
+	case failed && exit.Code == 1:
+		return []evidence.Check{{Name: checkVerify, Outcome: evidence.Fail, Detail: describeFailure(verdict[3])}}, nil
+	case runErr != nil:
+		return nil, runErr
+	case verdict == nil:
+		return nil, badOutput(stdout, "`verify` printed neither PASS nor FAIL")
+	case verdict[1] == "FAIL":
+		return nil, badOutput(stdout, "`verify` printed FAIL but ended with exit code 0")
+	}
+	checks := []evidence.Check{{Name: checkVerify, Outcome: evidence.Pass, Detail: strings.ReplaceAll(verdict[3], "\n  ", " ")}}
+	if strings.Contains(checks[0].Detail, "geometry checked on 0 tensors") {
+		checks = append(checks, evidence.Check{Name: "geometry", Outcome: evidence.Unchecked, Detail: "halogen knows the shape of none of these tensors"})
+	}
+	return checks, nil
+}
+
+// describeFailure keeps the count and the first few problems. The stored output has the rest.
+func describeFailure(text string) string {
+	const shown = 3
+	lines := strings.Split(text, "\n  ")
+	counted := problemsPattern.FindStringSubmatch(lines[0])
+	if counted == nil {
+		return lines[0]
+	}
+	problems := []string{counted[3]}
+	for _, line := range lines[1:] {
+		if len(problems) < shown && line != counted[3] && !strings.HasPrefix(line, "...") {
+			problems = append(problems, line)
+		}
+	}
+	if more := count(counted[1]) - int64(len(problems)); more > 0 {
+		problems = append(problems, fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Sprintf("%s %s: %s", counted[1], counted[2], strings.Join(problems, "; "))
+}
