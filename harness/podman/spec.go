@@ -24,7 +24,7 @@ type Spec struct {
 	// Without one the container has no network.
 	Port   int
 	Labels map[string]string
-	// StopTimeout is the time between SIGTERM and SIGKILL.
+	// StopTimeout is the time between SIGTERM and SIGKILL. Zero leaves podman's ten seconds.
 	StopTimeout time.Duration
 	// Stdout and Stderr get the container's output as it comes, kept apart. Nil discards it.
 	Stdout, Stderr io.Writer

@@ -1,0 +1,178 @@
+package podman
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/containers/podman/v5/pkg/bindings"
+
+	"census/harness/evidence"
+)
+
+// Client talks to one podman. It is safe for concurrent use.
+type Client struct {
+	version string
+
+	mu      sync.Mutex
+	api     api
+	service *service // nil under CONTAINER_HOST, and once closed
+}
+
+// Connect uses the socket in CONTAINER_HOST, or else starts a private service that ends with census.
+func Connect(ctx context.Context) (*Client, error) {
+	c := new(Client)
+	var err error
+	switch uri := os.Getenv("CONTAINER_HOST"); {
+	case uri == "":
+		c.version, err = c.startService(ctx)
+	case strings.HasPrefix(uri, "unix://"):
+		if c.version, err = c.dial(ctx, uri); err != nil && ctx.Err() == nil {
+			err = explain("reach podman at CONTAINER_HOST", err).Then("start that service, or unset CONTAINER_HOST and census starts its own")
+		}
+	default:
+		err = evidence.Problemf(evidence.CauseOther, "CONTAINER_HOST is not a unix:// socket, but containers must mount this host's files").
+			Then("unset it, or run census on that host")
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Client) startService(ctx context.Context) (version string, err error) {
+	started, err := startService(ctx)
+	if err != nil {
+		return "", err
+	}
+	c.service = started
+	if version, err = c.dial(ctx, "unix://"+started.socket()); err != nil {
+		return "", failure(ctx, "reach podman's service", err)
+	}
+	return version, nil
+}
+
+func (c *Client) dial(ctx context.Context, uri string) (version string, err error) {
+	connected, err := bindings.NewConnection(ctx, uri)
+	if err != nil {
+		return "", err
+	}
+	c.api.Connection, err = bindings.GetClient(connected)
+	return bindings.ServiceVersion(connected).String(), err
+}
+
+// Version is podman's.
+func (c *Client) Version() string { return c.version }
+
+// Close ends the private service. It leaves containers alone.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.service != nil {
+		c.service.stop()
+		c.service = nil
+	}
+}
+
+// live replaces a private service that has died, so that its containers can be removed and later jobs can run.
+func (c *Client) live(ctx context.Context) (api, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.service != nil && !c.service.answers() {
+		c.service.stop()
+		if _, err := c.startService(ctx); err != nil {
+			return api{}, err
+		}
+	}
+	return c.api, nil
+}
+
+func (c *Client) call(ctx context.Context, r request, reply any) error {
+	api, err := c.live(ctx)
+	if err != nil {
+		return err
+	}
+	return api.call(ctx, r, reply)
+}
+
+// api is a connection to one life of the service.
+type api struct{ *bindings.Connection }
+
+// request is a call to the libpod API. A %s in its path stands for name.
+type request struct {
+	method, path, name string
+	query              url.Values
+	header             http.Header
+	body               any
+}
+
+// open returns the body of a reply that is no error. The caller closes it.
+func (a api) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	var body io.Reader
+	if r.body != nil {
+		encoded, err := json.Marshal(r.body)
+		if err != nil {
+			return nil, err
+		}
+		body = bytes.NewReader(encoded)
+	}
+	var names []string
+	if r.name != "" {
+		names = []string{r.name}
+	}
+	response, err := a.DoRequest(ctx, body, r.method, r.path, r.query, r.header, names...)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode >= http.StatusBadRequest {
+		defer func() { _ = response.Body.Close() }()
+		refusal := &apiError{status: response.StatusCode}
+		if json.NewDecoder(response.Body).Decode(refusal) != nil || refusal.Message == "" {
+			refusal.Message = response.Status
+		}
+		return nil, refusal
+	}
+	return response.Body, nil
+}
+
+func (a api) call(ctx context.Context, r request, reply any) error {
+	body, err := a.open(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = body.Close() }()
+	content, err := io.ReadAll(body)
+	if err != nil || reply == nil {
+		return err
+	}
+	return json.Unmarshal(content, reply)
+}
+
+// Info is how podman is set up.
+type Info struct {
+	Rootless bool
+	// Runtime is the OCI runtime's name, such as crun.
+	Runtime string
+}
+
+// Info takes podman a tenth of a second or more, since it asks the package manager about its helpers.
+func (c *Client) Info(ctx context.Context) (Info, error) {
+	var reply struct {
+		Host struct {
+			OCIRuntime struct{ Name string }
+			Security   struct{ Rootless bool }
+		}
+	}
+	if err := c.call(ctx, request{method: http.MethodGet, path: "/info"}, &reply); err != nil {
+		return Info{}, failure(ctx, "ask podman about itself", err)
+	}
+	return Info{reply.Host.Security.Rootless, filepath.Base(reply.Host.OCIRuntime.Name)}, nil
+}

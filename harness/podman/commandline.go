@@ -1,0 +1,105 @@
+package podman
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"census/harness/host"
+	"census/harness/plain"
+)
+
+// CommandLine is the `podman run` line that starts the same container, with secrets redacted.
+// It needs no podman, no GPU and no mounted file.
+func (s Spec) CommandLine() string {
+	words := []string{"podman", "run", "--rm", "--user=" + containerUser, "--security-opt=label=disable", "--log-driver=none", "--no-healthcheck"}
+	add := func(more ...string) { words = append(words, more...) }
+	if s.Port == 0 {
+		add("--network=none", "--http-proxy=false")
+	} else {
+		add("-p", fmt.Sprintf("%s::%d", loopback, s.Port))
+	}
+	if s.StopTimeout > 0 {
+		add("--stop-timeout=" + strconv.Itoa(s.stopSeconds()))
+	}
+	granted := s.grants(host.This)
+	for _, device := range granted.devices {
+		add("--device", device)
+	}
+	if granted.keepGroups {
+		add("--group-add", "keep-groups")
+	}
+	if granted.rocm {
+		add("--ipc=host", "--ulimit", "memlock=-1:-1", "--security-opt", "seccomp=unconfined")
+	}
+	// Labels are left out: a container started by hand from this line is no leftover of census's.
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		add("-e", name+"="+redact(name, s.Env[name]))
+	}
+	for _, mount := range s.Mounts {
+		add(mount.flag()...)
+	}
+	if len(s.Entrypoint) == 1 {
+		add("--entrypoint", s.Entrypoint[0])
+	} else if s.Entrypoint != nil {
+		list, _ := json.Marshal(redactArgs(s.Entrypoint)) // strings always encode
+		add("--entrypoint", string(list))
+	}
+	add(s.Image)
+	add(redactArgs(slices.Concat(s.Entrypoint, s.Args))[len(s.Entrypoint):]...)
+	return plain.Shell(words...)
+}
+
+func (m Mount) flag() []string {
+	source, err := m.resolved()
+	if err != nil {
+		source = m.Source
+	}
+	if !strings.Contains(source+m.Target, ":") {
+		return []string{"-v", source + ":" + m.Target + ":" + m.mode()}
+	}
+	// -v cannot hold a colon, and --mount is a CSV record.
+	var record strings.Builder
+	_ = csv.NewWriter(&record).WriteAll([][]string{{"type=bind", "source=" + source, "target=" + m.Target, m.mode()}})
+	return []string{"--mount", strings.TrimSuffix(record.String(), "\n")}
+}
+
+// redact hides the value of a secret, and the password in a URL such as a proxy's.
+func redact(name, value string) string {
+	if plain.IsSecret(name) {
+		return plain.Redacted
+	}
+	if address, err := url.Parse(value); err == nil && address.User != nil {
+		return address.Redacted()
+	}
+	return value
+}
+
+// redactArgs covers "--api-key KEY…", "--api-key=KEY" and "TOKEN=KEY", also within a script for sh -c.
+func redactArgs(args []string) []string {
+	redacted := make([]string, len(args))
+	flag := ""
+	for i, arg := range args {
+		name, value, assigns := strings.Cut(arg, "=")
+		switch {
+		case plain.IsSecret(flag) && !strings.HasPrefix(arg, "--"):
+			redacted[i] = plain.Redacted
+			continue // some servers take several keys
+		case strings.Contains(name, " ") || strings.Contains(value, " ") && !plain.IsSecret(name):
+			redacted[i] = strings.Join(redactArgs(strings.Split(arg, " ")), " ")
+		case assigns:
+			redacted[i] = name + "=" + redact(name, value)
+		default:
+			redacted[i] = redact("", arg)
+		}
+		if flag = ""; strings.HasPrefix(arg, "-") && !assigns {
+			flag = arg
+		}
+	}
+	return redacted
+}
