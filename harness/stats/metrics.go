@@ -57,6 +57,12 @@ func Against(reference, candidate []evidence.Position) (evidence.Metrics, error)
 
 var percentiles = map[evidence.Metric]float64{evidence.KLMedian: 0.5, evidence.KLP90: 0.9, evidence.KLP99: 0.99}
 
+// Steady reports whether a metric is worth printing: a percentile needs 100 positions beyond it.
+func Steady(metric evidence.Metric, positions float64) bool {
+	share, isPercentile := percentiles[metric]
+	return !isPercentile || math.Round((1-share)*positions) >= 100
+}
+
 // percentile interpolates between order statistics as llama-perplexity and NumPy do. gonum's two rules differ from theirs.
 func percentile(sorted []float64, share float64) float64 {
 	whole, fraction := math.Modf(share * float64(len(sorted)-1))

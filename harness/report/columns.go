@@ -1,0 +1,235 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"census/harness/evidence"
+	"census/harness/report/comparison"
+)
+
+// column is a column as every format shows it. Its fields are exported for the page's template.
+type column struct {
+	Title   string
+	Numeric bool
+	Cells   []cell
+}
+
+type cell struct {
+	Text string
+	// Mark follows the text and is explained under the table.
+	Mark string
+	// Range is the 95% interval.
+	Range string
+	Tone  tone
+}
+
+const (
+	markNoise   = "~"
+	markBest    = "*"
+	markPartial = "?"
+	// blank stands where nothing was measured.
+	blank = "-"
+)
+
+// columnOf is the zero column where no row has anything to show.
+func columnOf[R any](title string, numeric bool, rows []R, cellOf func(R) cell) column {
+	c, filled := column{Title: title, Numeric: numeric}, false
+	for _, row := range rows {
+		next := cellOf(row)
+		if next.Text == "" {
+			next = cell{Text: blank, Tone: quiet}
+		} else {
+			filled = true
+		}
+		c.Cells = append(c.Cells, next)
+	}
+	if !filled {
+		return column{}
+	}
+	return c
+}
+
+func filled(columns ...column) []column {
+	return slices.DeleteFunc(columns, func(c column) bool { return c.Cells == nil })
+}
+
+const (
+	titlePPLChange = "ppl change"
+	titleKL        = "KL"
+	titleTop1      = "top-1"
+	titleRetrieval = "retrieval"
+)
+
+// columnsOf lays out a table: a row a checkpoint.
+func columnsOf(t *comparison.Table) []column {
+	columns := []column{
+		columnOf("checkpoint", false, t.Rows, nameCell),
+		columnOf("size", true, t.Rows, sizeCell),
+		columnOf("bpw", true, t.Rows, func(row *comparison.Row) cell {
+			if row.BitsPerWeight == 0 {
+				return cell{}
+			}
+			return cell{Text: fmt.Sprintf("%.2f", row.BitsPerWeight)}
+		}),
+		columnOf("verify", false, t.Rows, verifyCell),
+		columnOf("ppl", true, t.Rows, pplCell),
+		columnOf(titlePPLChange, true, t.Rows, metricCell(evidence.PPLRatio)),
+		columnOf(titleKL, true, t.Rows, metricCell(evidence.KLMean)),
+		columnOf(titleTop1, true, t.Rows, metricCell(evidence.Top1)),
+		columnOf(titleRetrieval, true, t.Rows, retrievalCell),
+	}
+	for _, stage := range otherStages(t) {
+		columns = append(columns, columnOf(string(stage), true, t.Rows, func(row *comparison.Row) cell { return checksCell(row.Job(stage)) }))
+	}
+	return filled(append(columns, columnOf("verdict", false, t.Rows, verdictCell))...)
+}
+
+// otherStages have no column of their own above, and are shown by their checks.
+func otherStages(t *comparison.Table) []evidence.Stage {
+	known := append([]evidence.Stage{evidence.StageVerify, evidence.StageNiah}, comparison.ScoringStages...)
+	var stages []evidence.Stage
+	for _, row := range t.Rows {
+		for _, job := range row.Jobs {
+			if !slices.Contains(known, job.Stage) && !slices.Contains(stages, job.Stage) {
+				stages = append(stages, job.Stage)
+			}
+		}
+	}
+	return stages
+}
+
+func nameCell(row *comparison.Row) cell {
+	switch row.Role {
+	case comparison.Reference:
+		return cell{Text: row.Label + " (ref)"}
+	case comparison.Floor:
+		return cell{Text: row.Label, Tone: quiet}
+	}
+	return cell{Text: row.Label}
+}
+
+func sizeCell(row *comparison.Row) cell {
+	switch {
+	case row.Bytes == 0 || row.Role == comparison.Floor:
+		return cell{}
+	case row.BestForSize:
+		return cell{Text: size(row.Bytes), Mark: markBest}
+	}
+	return cell{Text: size(row.Bytes)}
+}
+
+func metricCell(metric evidence.Metric) func(*comparison.Row) cell {
+	return func(row *comparison.Row) cell {
+		value, measured := row.Metrics[metric]
+		if !measured {
+			return cell{}
+		}
+		c := cell{Text: number(metric, value)}
+		if interval, estimated := row.Intervals[metric]; estimated {
+			c.Range = span(number, metric, interval)
+		}
+		if metric == evidence.KLMean && row.Scoring != nil && row.Scoring.LowerBound {
+			c.Text = "≥" + c.Text
+		}
+		if row.WithinNoise[metric] != "" {
+			c.Mark = markNoise
+		}
+		if failedGate(row, metric) {
+			c.Tone = bad
+		}
+		return c
+	}
+}
+
+func failedGate(row *comparison.Row, metric evidence.Metric) bool {
+	return slices.ContainsFunc(row.Jobs, func(job comparison.Job) bool {
+		return slices.ContainsFunc(job.Gates, func(g evidence.Gate) bool { return g.Metric == metric && g.Outcome == evidence.Fail })
+	})
+}
+
+func pplCell(row *comparison.Row) cell {
+	c := metricCell(evidence.PPL)(row)
+	switch {
+	case c.Text == "":
+		return statusCell(row.Job(comparison.ScoringStages...))
+	case row.Partial:
+		c.Mark = markPartial
+	case row.WithinNoise[evidence.PPLRatio] != "":
+		c.Mark = markNoise
+	}
+	return c
+}
+
+func retrievalCell(row *comparison.Row) cell {
+	c := metricCell(evidence.HitRate)(row)
+	if c.Text == "" {
+		return statusCell(row.Job(evidence.StageNiah))
+	}
+	c.Text = count(row.Metrics[evidence.Hits]) + "/" + count(row.Metrics[evidence.Cases])
+	return c
+}
+
+func statusCell(job *comparison.Job) cell {
+	if job == nil {
+		return cell{}
+	}
+	return cellOfStatus(job.Status)
+}
+
+func cellOfStatus(status evidence.Status) cell {
+	switch status {
+	case evidence.OK:
+		return cell{Text: "pass", Tone: good}
+	case evidence.Failed:
+		return cell{Text: "FAIL", Tone: bad}
+	}
+	return cell{Text: string(status), Tone: caution}
+}
+
+func verifyCell(row *comparison.Row) cell {
+	job := row.Job(evidence.StageVerify)
+	if job != nil && job.Status == evidence.OK && (job.Problem != nil || countChecks(job, evidence.Fail) > 0) {
+		return cell{Text: "accepted", Tone: caution}
+	}
+	return statusCell(job)
+}
+
+// checksCell gives the checks that held out of those that could be decided.
+func checksCell(job *comparison.Job) cell {
+	c := statusCell(job)
+	if job == nil || job.Status == evidence.Error {
+		return c
+	}
+	if held, decided := countChecks(job, evidence.Pass, evidence.Warning), countChecks(job, evidence.Pass, evidence.Warning, evidence.Fail); decided > 0 {
+		c.Text = fmt.Sprintf("%d/%d", held, decided)
+	}
+	return c
+}
+
+func countChecks(job *comparison.Job, outcomes ...evidence.Outcome) int {
+	return len(slices.DeleteFunc(slices.Clone(job.Checks), func(c evidence.Check) bool { return !slices.Contains(outcomes, c.Outcome) }))
+}
+
+func verdictCell(row *comparison.Row) cell {
+	c := cell{Text: string(row.Verdict), Tone: toneOfVerdict(row.Verdict)}
+	switch row.Verdict {
+	case evidence.VerdictFail:
+		c.Text = "FAIL"
+	case evidence.VerdictProvisional:
+		c.Text, c.Mark = "pass", markPartial
+	}
+	return c
+}
+
+func toneOfVerdict(verdict evidence.Verdict) tone {
+	switch verdict {
+	case evidence.VerdictPass:
+		return good
+	case evidence.VerdictFail:
+		return bad
+	case evidence.VerdictNotJudged:
+		return normal
+	}
+	return caution
+}

@@ -1,0 +1,176 @@
+package comparison
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"census/harness/evidence"
+)
+
+// builder holds the state of one comparison.
+type builder struct {
+	*Library
+	Options
+	tables []*Table
+	// writers are the references by the dump that each wrote, and nil for a dump whose result is not at hand.
+	writers map[string]*item
+}
+
+func (l *Library) build(items []*item, options Options) *Comparison {
+	b := &builder{Library: l, Options: options, writers: map[string]*item{}}
+	for _, it := range items {
+		l.load(it)
+		if dump := it.protocol()[evidence.FieldDump]; it.entry.Stage == evidence.StageRef && dump != "" {
+			b.writers[dump] = it
+		}
+	}
+	b.group(items)
+	for i, table := range b.tables {
+		table.Apart = table.apartFrom(b.tables[:i])
+		for _, row := range table.Rows {
+			b.fill(row)
+			if run := row.items[0].run; table.Reference == "" && run != nil {
+				table.Reference = run.Reference
+			}
+		}
+		b.sort(table.Rows)
+		label(table.Rows)
+		if first := table.Rows[0]; first.Role == Reference {
+			table.Reference = first.Checkpoint
+		}
+		b.estimate(table)
+	}
+	return &Comparison{Schema: evidence.Version, Vary: options.Vary, Tables: b.tables, Unreadable: l.Unreadable()}
+}
+
+// referenceOf finds the reference whose dump an item was scored against, in the comparison or else in the item's folder.
+func (b *builder) referenceOf(it *item) *item {
+	dump := it.protocol()[evidence.FieldDump]
+	writer, searched := b.writers[dump]
+	if !searched && dump != "" {
+		if writer = b.open(it.folder).writerOf(dump); writer != nil {
+			b.load(writer)
+			if writer.source = it.source; it.run != nil {
+				writer.entry.Checkpoint = cmp.Or(it.run.Reference, writer.entry.Checkpoint)
+			}
+		}
+		b.writers[dump] = writer
+	}
+	return writer
+}
+
+// fill gathers what the row's results say of it.
+func (b *builder) fill(row *Row) {
+	switch first := row.items[0]; {
+	case first.entry.Stage == evidence.StageFloor:
+		row.Role = Floor
+	case first.ofReference():
+		row.Role = Reference
+	default:
+		row.Role = Candidate
+	}
+	row.Metrics = evidence.Metrics{}
+	var entries []evidence.Entry
+	for _, it := range row.items {
+		job := Job{Entry: it.entry, Unjudged: it.run == nil}
+		if it.result != nil {
+			b.fillFrom(row, it)
+			job.Started, job.Host, job.Provenance, job.Checks = it.result.Started, it.result.Host, it.result.Provenance, it.result.Checks
+			job.Provenance.Containers = nil // command lines hold the user's paths
+		}
+		row.addMetrics(it)
+		row.Partial = row.Partial || it.entry.Partial
+		row.Jobs, entries = append(row.Jobs, job), append(entries, it.entry)
+	}
+	row.Verdict = evidence.VerdictOf(entries)
+	passed := row.Verdict == evidence.VerdictPass || row.Verdict == evidence.VerdictProvisional
+	if passed && slices.ContainsFunc(row.Jobs, func(job Job) bool { return job.Unjudged }) {
+		row.Verdict = evidence.VerdictNotJudged
+	}
+}
+
+// addMetrics takes a column's numbers from its own stage alone. Failed checks add up over all stages.
+func (r *Row) addMetrics(it *item) {
+	for metric, value := range it.entry.Metrics {
+		if metric == evidence.ChecksFailed {
+			r.Metrics[metric] += value
+		} else if it.scoring() || it.entry.Stage == evidence.StageNiah {
+			r.Metrics[metric] = value
+		}
+	}
+}
+
+func (b *builder) fillFrom(row *Row, it *item) {
+	result := it.result
+	if len(row.Subject.Files) == 0 {
+		row.Subject.Files = result.Subject.Files
+		for _, file := range result.Subject.Files {
+			if role, _, _ := strings.Cut(file.Role, "."); role == evidence.RoleWeights {
+				row.Bytes += file.Bytes
+			}
+		}
+	}
+	if len(row.Subject.Overrides) == 0 {
+		row.Subject.Overrides = maps.Clone(result.Subject.Overrides)
+	}
+	if result.Model != nil {
+		row.BitsPerWeight = cmp.Or(row.BitsPerWeight, result.Model.BitsPerWeight)
+	}
+	switch {
+	case it.scoring():
+		row.Scoring = result.Scoring
+		b.readPrivate(row, it, evidence.ArtifactPassages, &row.Passages)
+	case it.entry.Stage == evidence.StageNiah:
+		row.Cases = result.Cases
+		b.readPrivate(row, it, evidence.ArtifactAnswers, &row.Answers)
+	}
+}
+
+func (b *builder) readPrivate(row *Row, it *item, name string, into any) {
+	if !b.Passages || !slices.ContainsFunc(it.result.Artifacts, func(a evidence.Artifact) bool { return a.Name == name }) {
+		return
+	}
+	content, err := it.folder.ReadArtifact(it.result, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		row.Absent = append(row.Absent, name)
+	} else if err != nil {
+		b.note(err)
+	} else if err := json.Unmarshal(content, into); err != nil {
+		b.note(fmt.Errorf("%s is damaged: %w", it.folder.ArtifactPath(it.result, name), err))
+	}
+}
+
+// sort puts the reference first and ranks the rest by KL. Under Vary, each checkpoint's rows stand together, oldest first.
+func (b *builder) sort(rows []*Row) {
+	rank := func(row *Row) float64 {
+		kl, scored := row.Metrics[evidence.KLMean]
+		switch {
+		case row.Role == Reference:
+			return math.Inf(-1)
+		case !scored:
+			return math.Inf(1)
+		}
+		return kl
+	}
+	slices.SortStableFunc(rows, func(x, y *Row) int {
+		return cmp.Or(cmp.Compare(rank(x), rank(y)), cmp.Compare(y.Bytes, x.Bytes))
+	})
+	if len(b.Vary) > 0 {
+		ranked := slices.Clone(rows)
+		place := func(row *Row) int { return slices.IndexFunc(ranked, row.sameCheckpoint) }
+		slices.SortStableFunc(rows, func(x, y *Row) int {
+			return cmp.Or(cmp.Compare(place(x), place(y)), x.Jobs[0].Started.Compare(y.Jobs[0].Started))
+		})
+	}
+}
+
+func (r *Row) sameCheckpoint(other *Row) bool {
+	return r.Checkpoint == other.Checkpoint && r.Role == other.Role
+}

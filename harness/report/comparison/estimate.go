@@ -1,0 +1,171 @@
+package comparison
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"census/harness/evidence"
+	"census/harness/stats"
+)
+
+const noRecords = "the per-position records are not in the results folder"
+
+// scored is a row with its per-position records, which are too large to hold for every row at once.
+type scored struct {
+	*Row
+	positions []evidence.Position
+}
+
+func (b *builder) positions(it *item) []evidence.Position {
+	if it == nil || it.result == nil || it.entry.Metrics[evidence.Positions] == 0 {
+		return nil
+	}
+	content, err := it.folder.ReadArtifact(it.result, evidence.ArtifactPositions)
+	if err != nil {
+		if !errors.Is(err, fs.ErrNotExist) {
+			b.note(err)
+		}
+		return nil
+	}
+	positions, err := evidence.DecodePositions(content)
+	if err != nil {
+		b.note(fmt.Errorf("%s is damaged: %w", it.folder.ArtifactPath(it.result, evidence.ArtifactPositions), err))
+	}
+	return positions
+}
+
+// estimate adds the intervals, marks and pairs of a table whose rows are in order.
+func (b *builder) estimate(t *Table) {
+	var against, above, first scored
+	if row := t.row(b.Against); row != nil {
+		against = scored{row, b.positions(row.items[0])}
+	}
+	references := map[*item][]evidence.Position{}
+	positions := func(it *item) []evidence.Position {
+		if it == nil || it.entry.Stage != evidence.StageRef {
+			return b.positions(it)
+		}
+		if references[it] == nil {
+			references[it] = b.positions(it)
+		}
+		return references[it]
+	}
+	for _, row := range t.Rows {
+		s := scored{row, positions(row.items[0])}
+		row.Intervals, row.WithinNoise = stats.Intervals{}, map[evidence.Metric]string{}
+		if _, hasKL := row.Metrics[evidence.KLMean]; hasKL {
+			b.estimateScores(t, s, positions(b.referenceOf(row.items[0])))
+			if len(b.Vary) == 0 {
+				s.markTies(above)
+			}
+			above = s
+		}
+		t.estimateRetrieval(row)
+		switch {
+		case against.Row != nil:
+			if row != against.Row {
+				t.Pairs = append(t.Pairs, b.pair(against, s))
+			}
+		case len(b.Vary) > 0 && first.Row != nil && row.sameCheckpoint(first.Row):
+			t.Pairs = append(t.Pairs, b.pair(first, s))
+		default:
+			first = s
+		}
+	}
+	if len(b.Vary) == 0 {
+		t.markBestForSize()
+	}
+}
+
+func (b *builder) estimateScores(t *Table, s scored, reference []evidence.Position) {
+	if len(s.positions) == 0 {
+		s.NoInterval = noRecords
+		return
+	}
+	if b.Detail {
+		s.ByPosition = new(stats.KLByPosition(s.positions))
+	}
+	intervals, err := stats.IntervalsAgainst(reference, s.positions)
+	if err != nil {
+		s.NoInterval = err.Error()
+	}
+	maps.Copy(s.Intervals, intervals)
+	if ratio, paired := intervals[evidence.PPLRatio]; paired && ratio.Holds(1) {
+		s.WithinNoise[evidence.PPLRatio] = t.Reference
+	}
+}
+
+// markTies notes where the ranking could as well be the other way round.
+func (s scored) markTies(above scored) {
+	differences, _ := stats.IntervalsBetween(above.positions, s.positions) // too little text marks nothing, and the row says so
+	for _, metric := range []evidence.Metric{evidence.KLMean, evidence.Top1} {
+		if difference, paired := differences[metric]; paired && difference.Holds(0) {
+			s.WithinNoise[metric] = above.Label
+		}
+	}
+}
+
+func (t *Table) estimateRetrieval(row *Row) {
+	if len(row.Cases) == 0 {
+		return
+	}
+	row.Intervals[evidence.HitRate] = stats.HitRate(row.Cases)
+	for _, reference := range t.Rows {
+		if row.Role == Candidate && reference.Role == Reference && len(reference.Cases) > 0 && maps.Equal(reference.Varied, row.Varied) {
+			row.Retrieval = new(stats.CompareRetrieval(reference.Cases, row.Cases))
+			if row.Retrieval.Gained != row.Retrieval.Lost && row.Retrieval.P >= stats.Alpha {
+				row.WithinNoise[evidence.HitRate] = reference.Label
+			}
+			return
+		}
+	}
+}
+
+func (b *builder) pair(from, to scored) Pair {
+	pair := Pair{From: from.Label, To: to.Label}
+	if !sameQuestions(from.Row, to.Row) {
+		pair.NoInterval = "they were not measured on the same tokens"
+		return pair
+	}
+	if len(from.Cases) > 0 && len(to.Cases) > 0 {
+		pair.Retrieval = new(stats.CompareRetrieval(from.Cases, to.Cases))
+	}
+	var err error
+	if from.Scoring == nil || to.Scoring == nil {
+		return pair
+	} else if len(from.positions) == 0 || len(to.positions) == 0 {
+		pair.NoInterval = noRecords
+	} else if pair.Intervals, err = stats.IntervalsBetween(from.positions, to.positions); err != nil {
+		pair.NoInterval = err.Error()
+	}
+	if from.Role == Reference || to.Role == Reference { // whose records hold no KL
+		delete(pair.Intervals, evidence.KLMean)
+		delete(pair.Intervals, evidence.Top1)
+	}
+	return pair
+}
+
+// sameQuestions is false where a varied field may have moved the text under a position or a case.
+func sameQuestions(a, b *Row) bool {
+	return !slices.ContainsFunc(a.Varied.Changes(b.Varied), func(c evidence.Change) bool {
+		return c.Field == evidence.FieldEngine || !isShared(c.Field) && c.Field != evidence.FieldDump
+	})
+}
+
+// markBestForSize leaves out partial passes, whose KL is of other text, and files that failed verify.
+func (t *Table) markBestForSize() {
+	rivals := slices.DeleteFunc(slices.Clone(t.Rows), func(row *Row) bool {
+		_, hasKL := row.Metrics[evidence.KLMean]
+		verify := row.Job(evidence.StageVerify)
+		return row.Role != Candidate || !hasKL || row.Bytes == 0 || row.Partial || verify != nil && verify.Status == evidence.Failed
+	})
+	for _, row := range rivals {
+		row.BestForSize = len(rivals) > 1 && !slices.ContainsFunc(rivals, func(rival *Row) bool {
+			kl, own := rival.Metrics[evidence.KLMean], row.Metrics[evidence.KLMean]
+			return rival.Bytes <= row.Bytes && kl < own || rival.Bytes < row.Bytes && kl == own
+		})
+	}
+}

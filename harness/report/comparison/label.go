@@ -1,0 +1,66 @@
+package comparison
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"census/harness/evidence"
+)
+
+var digestPattern = regexp.MustCompile(`^(?:sha256:)?([0-9a-f]{12})[0-9a-f]{52}$`)
+
+// Brief is a field's value for people: a digest is cut short, and an absent value has a word.
+func Brief(value string) string {
+	if value == "" {
+		return "unset"
+	}
+	return digestPattern.ReplaceAllString(value, "$1")
+}
+
+// label tells rows of one name apart by the first of these that does so.
+func label(rows []*Row) {
+	qualifiers := []func(*Row) string{
+		func(r *Row) string { return briefValues(r.Varied) },
+		func(r *Row) string { return weightsOf(r.Subject).Short() },
+		func(r *Row) string { return r.Jobs[0].Host.Name },
+		func(r *Row) string { return r.Jobs[0].Started.UTC().Format(time.DateOnly) },
+		func(r *Row) string { return r.Jobs[0].Started.UTC().Format(time.DateTime) },
+		func(r *Row) string { return r.Jobs[0].Result },
+	}
+	for _, row := range rows {
+		if row.Label = row.Checkpoint; row.Role == Floor {
+			row.Label = "noise floor"
+		}
+		namesakes := slices.DeleteFunc(slices.Clone(rows), func(other *Row) bool { return other == row || !row.sameCheckpoint(other) })
+		if len(namesakes) == 0 && len(row.Varied) == 0 {
+			continue
+		}
+		for _, qualifier := range qualifiers {
+			if !slices.ContainsFunc(namesakes, func(other *Row) bool { return qualifier(other) == qualifier(row) }) {
+				row.Label += " @" + Brief(qualifier(row))
+				break
+			}
+		}
+	}
+}
+
+func briefValues(fields evidence.Fields) string {
+	var values []string
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		values = append(values, Brief(fields[name]))
+	}
+	return strings.Join(values, ",")
+}
+
+// row finds a row by its label, or else the first of that name.
+func (t *Table) row(name string) *Row {
+	for _, key := range []func(*Row) string{func(r *Row) string { return r.Label }, func(r *Row) string { return r.Checkpoint }} {
+		if i := slices.IndexFunc(t.Rows, func(r *Row) bool { return key(r) == name }); i >= 0 {
+			return t.Rows[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+// Package comparison decides what stands in a table: which results are the latest,
+// which may be ranked together, and which differences are more than noise. It reads
+// evidence only, and leaves the look to package report.
+package comparison
+
+import (
+	"slices"
+	"time"
+
+	"census/harness/evidence"
+	"census/harness/stats"
+)
+
+// Comparison is the one model behind the terminal table and every export.
+type Comparison struct {
+	Schema int `json:"schema"`
+	// Vary lists the protocol fields that were made the subject.
+	Vary   []string `json:"vary,omitempty"`
+	Tables []*Table `json:"tables"`
+	// Unreadable names each file that is damaged, missing or of a newer format.
+	Unreadable []string `json:"unreadable,omitempty"`
+}
+
+// Table holds rows that were measured under one protocol.
+type Table struct {
+	Corpus    string `json:"corpus,omitempty"`
+	Reference string `json:"reference,omitempty"`
+	// Protocol is what all stages share: engine, image, back end and knobs.
+	Protocol evidence.Fields `json:"protocol"`
+	// Settings are the rest of each stage's protocol, by its section in the config.
+	Settings map[string]evidence.Fields `json:"settings"`
+	Apart    *Apart                     `json:"apart,omitempty"`
+	Rows     []*Row                     `json:"rows"`
+	Pairs    []Pair                     `json:"pairs,omitempty"`
+}
+
+// Apart says why a table is not part of the earlier one that is most like it.
+type Apart struct {
+	// Table counts from 1.
+	Table int `json:"table"`
+	// Changes lead from that table to this one.
+	Changes []evidence.Change `json:"changes"`
+}
+
+// Role is what a row is to its table.
+type Role string
+
+// The roles.
+const (
+	Reference Role = "reference"
+	Candidate Role = "candidate"
+	Floor     Role = "floor"
+)
+
+// Row is one checkpoint.
+type Row struct {
+	Checkpoint string `json:"checkpoint"`
+	// Label is the checkpoint's name, with what tells it from others of that name in the table.
+	Label string `json:"label"`
+	Role  Role   `json:"role"`
+	// Varied holds this row's values of the varied fields.
+	Varied  evidence.Fields  `json:"varied,omitempty"`
+	Subject evidence.Subject `json:"subject"`
+	// Bytes is the size of the weights, all shards together.
+	Bytes         int64   `json:"bytes,omitempty"`
+	BitsPerWeight float64 `json:"bits_per_weight,omitempty"`
+
+	Metrics   evidence.Metrics `json:"metrics"`
+	Intervals stats.Intervals  `json:"intervals,omitempty"`
+	// NoInterval says why a scored row lacks intervals.
+	NoInterval string `json:"no_interval,omitempty"`
+	// WithinNoise names, for a metric, the row that this one cannot be told from.
+	WithinNoise map[evidence.Metric]string `json:"within_noise,omitempty"`
+	// Retrieval is the paired test against the reference.
+	Retrieval *stats.RetrievalTest `json:"retrieval_test,omitempty"`
+	// BestForSize is set where no candidate as small is closer to the reference.
+	BestForSize bool              `json:"best_for_size"`
+	Partial     bool              `json:"partial"`
+	Scoring     *evidence.Scoring `json:"scoring,omitempty"`
+	Verdict     evidence.Verdict  `json:"verdict"`
+	Jobs        []Job             `json:"jobs"`
+
+	Cases      []evidence.Case `json:"cases,omitempty"`
+	ByPosition *stats.Profile  `json:"kl_by_position,omitempty"`
+	// Passages and Answers quote the corpus, and are loaded only on request.
+	Passages []evidence.Passage `json:"passages,omitempty"`
+	Answers  []evidence.Answer  `json:"answers,omitempty"`
+	// Absent lists the private artifacts that were asked for and are not in the folder.
+	Absent []string `json:"absent,omitempty"`
+
+	items []*item
+}
+
+// Job is one stage of a row: the run's judgement, and where and when it was measured.
+type Job struct {
+	evidence.Entry
+	// Unjudged is set where no run in the comparison holds this result to its gates.
+	Unjudged   bool                `json:"unjudged,omitempty"`
+	Started    time.Time           `json:"started,omitzero"`
+	Host       evidence.Host       `json:"host,omitzero"`
+	Provenance evidence.Provenance `json:"provenance,omitzero"`
+	Checks     []evidence.Check    `json:"checks,omitempty"`
+}
+
+// Job finds the row's job of one of these stages, or nil.
+func (r *Row) Job(stages ...evidence.Stage) *Job {
+	i := slices.IndexFunc(r.Jobs, func(job Job) bool { return slices.Contains(stages, job.Stage) })
+	if i < 0 {
+		return nil
+	}
+	return &r.Jobs[i]
+}
+
+// ScoringStages share the ppl section's protocol. A row holds at most one of them.
+var ScoringStages = []evidence.Stage{evidence.StageRef, evidence.StageCand, evidence.StageFloor}
+
+// Pair compares two rows token by token and case by case.
+type Pair struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Intervals hold To's perplexity over From's, and To's KL and top-1 minus From's.
+	Intervals  stats.Intervals      `json:"intervals,omitempty"`
+	NoInterval string               `json:"no_interval,omitempty"`
+	Retrieval  *stats.RetrievalTest `json:"retrieval_test,omitempty"`
+}
+
+// Options narrow or deepen a comparison.
+type Options struct {
+	// Only keeps these checkpoints, and the reference.
+	Only []string
+	// Vary lists protocol fields that may differ within a table.
+	Vary []string
+	// Against pairs every other row with this one.
+	Against string
+	// Detail adds KL by position.
+	Detail bool
+	// Passages adds the text that quotes the corpus.
+	Passages bool
+}

@@ -1,0 +1,226 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"census/harness/evidence"
+	"census/harness/report/comparison"
+	"census/harness/stats"
+)
+
+var confounded = fmt.Sprintf("Under %d sequences reach some of these depths, so position is confounded with the text that lies there.", stats.MinSequences)
+
+func (s *screen) detail(t *comparison.Table) {
+	s.heading("Protocol")
+	s.facts(protocolOf(t, comparison.Brief))
+	for _, row := range t.Rows {
+		s.heading(row.Label)
+		s.facts(append(metricsOf(row), originOf(row, comparison.Brief)...))
+		if row.ByPosition != nil {
+			s.heading(row.Label + ": KL by position")
+			s.grid(bandColumns(row.ByPosition, true))
+			if row.ByPosition.Confounded {
+				s.paragraph(caution, "", confounded)
+			}
+		}
+		if len(row.Passages) > 0 {
+			s.heading(row.Label + ": worst passages")
+		}
+		for _, passage := range row.Passages {
+			s.gap()
+			s.facts(factsOfPassage(passage))
+		}
+		if len(row.Cases) > 0 {
+			s.heading(row.Label + ": retrieval, by depth in tokens and place of the needle")
+			s.grid(retrievalGrid(row.Cases))
+			s.gap()
+			for _, miss := range misses(row) {
+				s.paragraph(normal, "  ", miss)
+			}
+		}
+		s.checks(row)
+		if len(row.Absent) > 0 {
+			s.gap()
+			s.finding(finding{tone: quiet, text: absent(row)})
+		}
+	}
+}
+
+func (s *screen) heading(text string) {
+	s.gap()
+	s.paragraph(strong, "", text)
+}
+
+func (s *screen) checks(row *comparison.Row) {
+	for _, job := range row.Jobs {
+		if len(job.Checks) > 0 {
+			s.heading(row.Label + ": " + string(job.Stage))
+		}
+		for _, check := range job.Checks {
+			c := outcomeCell(check.Outcome)
+			s.paragraph(normal, "  "+s.paint(c.Tone, fmt.Sprintf("%-5s", c.Text)), checked(check))
+			if check.Request != "" && check.Outcome != evidence.Pass {
+				s.paragraph(quiet, "       ", check.Request)
+			}
+		}
+	}
+}
+
+func outcomeCell(outcome evidence.Outcome) cell {
+	switch outcome {
+	case evidence.Pass:
+		return cell{Text: "pass", Tone: good}
+	case evidence.Fail:
+		return cell{Text: "FAIL", Tone: bad}
+	case evidence.Warning:
+		return cell{Text: "warn", Tone: caution}
+	case evidence.NotApplicable:
+		return cell{Text: "n/a", Tone: quiet}
+	}
+	return cell{Text: blank, Tone: quiet}
+}
+
+func absent(row *comparison.Row) string {
+	return fmt.Sprintf("%s: %s was pruned or not copied", row.Label, strings.Join(row.Absent, " and "))
+}
+
+// metricsOf lists all of a row's numbers under the names that gates use.
+func metricsOf(row *comparison.Row) []fact {
+	var facts []fact
+	for _, metric := range evidence.AllMetrics {
+		value, measured := row.Metrics[metric]
+		if !measured {
+			continue
+		}
+		text := exact(value)
+		if interval, estimated := row.Intervals[metric]; estimated {
+			text += fmt.Sprintf(" (%.5g to %.5g)", interval.Low, interval.High)
+		} else if !stats.Steady(metric, row.Metrics[evidence.Positions]) {
+			text = "too few positions lie beyond it"
+		}
+		facts = append(facts, fact{string(metric), text})
+	}
+	return facts
+}
+
+// originOf says what was measured, where and when.
+func originOf(row *comparison.Row, write func(string) string) []fact {
+	var facts []fact
+	for _, file := range row.Subject.Files {
+		facts = append(facts, fact{file.Role, file.Name + ", sha256 " + write(string(file.SHA256))})
+	}
+	if len(row.Subject.Overrides) > 0 {
+		facts = append(facts, fact{"its own", fields(row.Subject.Overrides, write)})
+	}
+	for _, job := range row.Jobs {
+		if !job.Started.IsZero() {
+			facts = append(facts, fact{string(job.Stage), job.Started.UTC().Format(time.DateTime) + " UTC on " + job.Host.Name + ", result " + job.Result})
+		}
+	}
+	return facts
+}
+
+func bandColumns(profile *stats.Profile, withBars bool) []column {
+	const barWidth = 20
+	highest := slices.MaxFunc(profile.Bands, func(a, b stats.Band) int { return cmp.Compare(a.KL, b.KL) }).KL
+	return filled(
+		columnOf("context", false, profile.Bands, func(b stats.Band) cell { return cell{Text: count(b.From) + " to " + count(b.To)} }),
+		columnOf("positions", true, profile.Bands, func(b stats.Band) cell { return cell{Text: count(b.Positions)} }),
+		columnOf(titleKL, true, profile.Bands, func(b stats.Band) cell { return cell{Text: number(evidence.KLMean, b.KL)} }),
+		columnOf("95% interval", true, profile.Bands, func(b stats.Band) cell {
+			if b.Interval == nil {
+				return cell{}
+			}
+			return cell{Text: span(number, evidence.KLMean, *b.Interval)}
+		}),
+		columnOf("", false, profile.Bands, func(b stats.Band) cell {
+			if !withBars || b.KL <= 0 {
+				return cell{}
+			}
+			return cell{Text: strings.Repeat("█", max(1, int(barWidth*b.KL/highest+0.5))), Tone: quiet}
+		}),
+	)
+}
+
+// factsOfPassage quotes tokens, so that their spaces and line ends show.
+func factsOfPassage(p evidence.Passage) []fact {
+	facts := []fact{
+		{"KL " + number(evidence.KLMean, p.KL), fmt.Sprintf("sequence %d, position %d", p.Sequence, p.Offset)},
+		{"context", "…" + p.Context},
+		{"true token", strconv.Quote(p.Target)},
+	}
+	for _, side := range []struct {
+		name string
+		top  []evidence.Choice
+	}{{"reference", p.ReferenceTop}, {"candidate", p.CandidateTop}} {
+		if len(side.top) > 0 {
+			facts = append(facts, fact{side.name, choices(side.top)})
+		}
+	}
+	return facts
+}
+
+func choices(top []evidence.Choice) string {
+	var parts []string
+	for _, choice := range top {
+		part := strconv.Quote(choice.Text)
+		if choice.Probability > 0 {
+			part += " " + percent(choice.Probability)
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// retrievalGrid has a row for each depth and a column for each place of the needle.
+func retrievalGrid(cases []evidence.Case) []column {
+	byPlace := map[float64]map[int][]evidence.Retrieval{}
+	var depths []int
+	for _, c := range cases {
+		if byPlace[c.Position] == nil {
+			byPlace[c.Position] = map[int][]evidence.Retrieval{}
+		}
+		byPlace[c.Position][c.Depth], depths = append(byPlace[c.Position][c.Depth], c.Outcome), append(depths, c.Depth)
+	}
+	depths = slices.Compact(slices.Sorted(slices.Values(depths)))
+	columns := []column{columnOf("depth", false, depths, func(depth int) cell { return cell{Text: count(depth)} })}
+	for _, place := range slices.Sorted(maps.Keys(byPlace)) {
+		columns = append(columns, columnOf(fmt.Sprintf("%.3g%%", 100*place), true, depths, func(depth int) cell {
+			outcomes := byPlace[place][depth]
+			hits := len(slices.DeleteFunc(slices.Clone(outcomes), func(o evidence.Retrieval) bool { return o != evidence.Hit }))
+			c := cell{Text: fmt.Sprintf("%d/%d", hits, len(outcomes)), Tone: caution}
+			switch {
+			case len(outcomes) == 0:
+				return cell{}
+			case hits == len(outcomes):
+				c.Tone = good
+			case hits == 0:
+				c.Tone = bad
+			}
+			return c
+		}))
+	}
+	return columns
+}
+
+// misses describes each case that was not a hit, with the answer where it was loaded.
+func misses(row *comparison.Row) []string {
+	var lines []string
+	for _, c := range row.Cases {
+		if c.Outcome == evidence.Hit {
+			continue
+		}
+		line := fmt.Sprintf("%s at depth %s, %.3g%% in (%s)", strings.ReplaceAll(string(c.Outcome), "_", " "), count(c.Depth), 100*c.Position, c.Name)
+		if i := slices.IndexFunc(row.Answers, func(a evidence.Answer) bool { return a.Case == c.Name }); i >= 0 {
+			line += fmt.Sprintf(": wanted %q, got %.200q", row.Answers[i].Want, row.Answers[i].Got)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}

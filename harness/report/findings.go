@@ -1,0 +1,130 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"census/harness/evidence"
+	"census/harness/report/comparison"
+)
+
+// finding is something about a job that the table's cells cannot say.
+type finding struct {
+	tone tone
+	// who lists the rows that it is true of.
+	who   string
+	stage evidence.Stage
+	text  string
+	next  string
+}
+
+func (f finding) word() string {
+	return map[tone]string{bad: "FAIL", strong: "ERROR", caution: "warn", quiet: "note"}[f.tone]
+}
+
+func (f finding) String() string {
+	if f.who == "" {
+		return f.text
+	}
+	return fmt.Sprintf("%s (%s): %s", f.who, f.stage, f.text)
+}
+
+// findingsOf lists a table's findings, gravest first. It leaves out those of jobs that an earlier table holds too.
+func findingsOf(c *comparison.Comparison, t *comparison.Table) []finding {
+	type identity struct {
+		label, result, corpus string
+		stage                 evidence.Stage
+	}
+	var findings []finding
+	told, index := map[identity]bool{}, map[finding]int{}
+	for _, table := range c.Tables[:slices.Index(c.Tables, t)+1] {
+		for _, row := range table.Rows {
+			for _, job := range row.Jobs {
+				id := identity{row.Label, job.Result, job.Corpus, job.Stage}
+				if table == t && !told[id] {
+					for _, f := range findingsOfJob(job) {
+						if i, alike := index[f]; alike {
+							findings[i].who += ", " + row.Label
+						} else {
+							index[f] = len(findings)
+							f.who, f.stage = row.Label, job.Stage
+							findings = append(findings, f)
+						}
+					}
+				}
+				told[id] = true
+			}
+		}
+	}
+	gravity := []tone{bad, strong, caution, quiet}
+	slices.SortStableFunc(findings, func(a, b finding) int {
+		return cmp.Compare(slices.Index(gravity, a.tone), slices.Index(gravity, b.tone))
+	})
+	return findings
+}
+
+func findingsOfJob(job comparison.Job) []finding {
+	var findings []finding
+	add := func(t tone, text, next string) {
+		findings = append(findings, finding{tone: t, stage: job.Stage, text: text, next: next})
+	}
+	// A failure that the config accepts is still worth a warning.
+	failure := map[evidence.Status]tone{evidence.Failed: bad, evidence.Error: strong, evidence.Skipped: caution, evidence.OK: caution}[job.Status]
+	for _, gate := range job.Gates {
+		switch gate.Outcome {
+		case evidence.Fail:
+			add(bad, brokenGate(gate), "")
+		case evidence.Unchecked:
+			add(caution, fmt.Sprintf("the gate on %s (%s %s) is undecided, since the pass stopped early", gate.Metric, gate.Bound, exact(gate.Limit)), "")
+		}
+	}
+	if drift := job.Drift; drift != nil && drift.Outcome == evidence.Fail {
+		add(bad, drifted(drift), "if the new numbers are right, `census accept` makes them the baseline")
+	} else if drift != nil {
+		add(caution, drifted(drift), "")
+	}
+	for _, check := range job.Checks {
+		if t, told := map[evidence.Outcome]tone{evidence.Fail: failure, evidence.Warning: caution, evidence.Unchecked: quiet}[check.Outcome]; told {
+			add(t, checked(check), "")
+		}
+	}
+	if job.Problem != nil {
+		add(cmp.Or(failure, strong), job.Problem.Message, job.Problem.Next)
+	}
+	for _, notice := range job.Notices {
+		add(quiet, notice, "")
+	}
+	if job.Unjudged {
+		add(quiet, "not held to the gates, since no run shown here includes it", "")
+	}
+	return findings
+}
+
+func brokenGate(gate evidence.Gate) string {
+	side := map[evidence.Bound]string{evidence.Max: "above", evidence.Min: "below"}[gate.Bound]
+	return fmt.Sprintf("%s %s is %s %s its %s of %s",
+		gate.Metric, exact(gate.Value), significant(math.Abs(gate.Value-gate.Limit), 3), side, gate.Bound, exact(gate.Limit))
+}
+
+func drifted(drift *evidence.Drift) string {
+	var moves []string
+	for _, m := range drift.Moves {
+		moves = append(moves, fmt.Sprintf("%s %s → %s (tolerance %s)", m.Metric, exact(m.From), exact(m.To), significant(m.Tolerance, 2)))
+	}
+	return fmt.Sprintf("drifted from %s: %s; changed since: %s",
+		drift.Baseline, strings.Join(moves, ", "), cmp.Or(changes(drift.Changes), "nothing that census records"))
+}
+
+func checked(check evidence.Check) string {
+	text := check.Name
+	if check.Outcome == evidence.Unchecked {
+		text += " unchecked"
+	}
+	if check.Detail != "" {
+		text += ": " + check.Detail
+	}
+	return text
+}

@@ -1,0 +1,204 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"census/harness/evidence"
+	"census/harness/report/comparison"
+	"census/harness/stats"
+)
+
+// title names a table by what a reader would look for.
+func title(c *comparison.Comparison, t *comparison.Table) string {
+	parts := []string{t.Corpus, t.Protocol[evidence.FieldEngine], t.Protocol[evidence.FieldGPUModel]}
+	if t.Reference != "" && len(t.Rows) > 1 {
+		parts = append(parts, "against "+t.Reference)
+	}
+	if len(c.Vary) > 0 {
+		parts = append(parts, "varying "+strings.Join(c.Vary, ", "))
+	}
+	text := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " · ")
+	if len(c.Tables) > 1 {
+		return strings.TrimSuffix(fmt.Sprintf("Table %d: %s", slices.Index(c.Tables, t)+1, text), ": ")
+	}
+	return text
+}
+
+// apart says why a table's rows are not ranked with an earlier table's.
+func apart(t *comparison.Table) string {
+	if t.Apart == nil {
+		return ""
+	}
+	var differences []string
+	for _, c := range t.Apart.Changes {
+		differences = append(differences, fmt.Sprintf("%s is %s here and %s there", c.Field, comparison.Brief(c.To), comparison.Brief(c.From)))
+	}
+	return fmt.Sprintf("Set apart from table %d: %s.", t.Apart.Table, strings.Join(differences, "; "))
+}
+
+// note is a line under a table. Mark is the sign in the table that it explains, if any.
+type note struct{ Mark, Text string }
+
+// notesOf explains the marks that a table uses, and what is special about any row.
+func notesOf(t *comparison.Table) []note {
+	var notes []note
+	add := func(mark, format string, args ...any) { notes = append(notes, note{mark, fmt.Sprintf(format, args...)}) }
+	some := func(test func(*comparison.Row) bool) bool { return slices.ContainsFunc(t.Rows, test) }
+	if some(func(r *comparison.Row) bool { return r.BestForSize }) {
+		add(markBest, "best for its size: nothing as small is closer to the reference")
+	}
+	if tied := ties(t); tied != "" {
+		add(markNoise, "within noise: %s", tied)
+	}
+	if some(func(r *comparison.Row) bool { return r.Scoring != nil && r.Scoring.LowerBound }) {
+		add("≥", "a lower bound: the true KL can only be higher")
+	}
+	for _, g := range grouped(t.Rows, func(r *comparison.Row) string {
+		if !r.Partial {
+			return ""
+		}
+		return "partial, stopped after " + count(r.Metrics[evidence.Positions]) + " positions"
+	}) {
+		add(markPartial, "%s", g)
+	}
+	if some(func(r *comparison.Row) bool { return r.Partial }) {
+		add(markPartial, "a partial ppl is of part of the text, and a pass that rests on it is provisional")
+	}
+	if some(func(r *comparison.Row) bool { return r.Role == comparison.Floor }) {
+		add("", "noise floor: the reference against itself at another batch size")
+	}
+	for _, describe := range []func(*comparison.Row) string{ownSettings, noInterval, retrievalLoss} {
+		for _, g := range grouped(t.Rows, describe) {
+			add("", "%s", g)
+		}
+	}
+	return notes
+}
+
+func ties(t *comparison.Table) string {
+	marked := func(metric evidence.Metric, title string) []string {
+		if slices.ContainsFunc(t.Rows, func(r *comparison.Row) bool { return r.WithinNoise[metric] != "" }) {
+			return []string{title}
+		}
+		return nil
+	}
+	var parts []string
+	if titles := append(marked(evidence.PPLRatio, "ppl"), marked(evidence.HitRate, titleRetrieval)...); titles != nil {
+		parts = append(parts, strings.Join(titles, " and ")+", of the reference")
+	}
+	if titles := append(marked(evidence.KLMean, titleKL), marked(evidence.Top1, titleTop1)...); titles != nil {
+		parts = append(parts, strings.Join(titles, " and ")+", of the row above")
+	}
+	return strings.Join(parts, "; ")
+}
+
+// grouped says each thing once, after the names of all the rows that it is true of.
+func grouped(rows []*comparison.Row, describe func(*comparison.Row) string) []string {
+	var texts []string
+	labels := map[string][]string{}
+	for _, row := range rows {
+		if text := describe(row); text != "" {
+			if labels[text] == nil {
+				texts = append(texts, text)
+			}
+			labels[text] = append(labels[text], row.Label)
+		}
+	}
+	for i, text := range texts {
+		texts[i] = strings.Join(labels[text], ", ") + ": " + text
+	}
+	return texts
+}
+
+func ownSettings(row *comparison.Row) string {
+	own := row.Subject.Overrides.With(nil)
+	if own["model"] == row.Checkpoint {
+		delete(own, "model")
+	}
+	if len(own) == 0 || row.Role == comparison.Floor {
+		return ""
+	}
+	return "has its own " + fields(own, comparison.Brief)
+}
+
+func noInterval(row *comparison.Row) string {
+	if row.NoInterval == "" {
+		return ""
+	}
+	return "no intervals, since " + row.NoInterval
+}
+
+func retrievalLoss(row *comparison.Row) string {
+	if row.Retrieval == nil || row.Retrieval.P >= stats.Alpha {
+		return ""
+	}
+	return "retrieval differs from the reference's, " + retrievalTest(row.Retrieval)
+}
+
+func retrievalTest(test *stats.RetrievalTest) string {
+	return fmt.Sprintf("%d lost and %d gained (p = %.2g)", test.Lost, test.Gained, test.P)
+}
+
+func fields(f evidence.Fields, write func(string) string) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		pairs = append(pairs, name+"="+write(f[name]))
+	}
+	return strings.Join(pairs, ", ")
+}
+
+func changes(list []evidence.Change) string {
+	var parts []string
+	for _, c := range list {
+		parts = append(parts, c.Field+" "+comparison.Brief(c.From)+" → "+comparison.Brief(c.To))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// fact is a labelled line of provenance.
+type fact struct{ Name, Value string }
+
+// protocolOf is what it takes to repeat a table. Write shortens digests, or not.
+func protocolOf(t *comparison.Table, write func(string) string) []fact {
+	var facts []fact
+	if len(t.Protocol) > 0 {
+		facts = append(facts, fact{"protocol", fields(t.Protocol, write)})
+	}
+	for _, section := range slices.Sorted(maps.Keys(t.Settings)) {
+		if len(t.Settings[section]) > 0 {
+			facts = append(facts, fact{section, fields(t.Settings[section], write)})
+		}
+	}
+	seen := map[string][]string{}
+	for _, row := range t.Rows {
+		if row.Scoring != nil && row.Role != comparison.Reference {
+			seen["KL"] = append(seen["KL"], row.Scoring.Estimator)
+		}
+		if positions := row.Metrics[evidence.Positions]; positions > 0 && !row.Partial {
+			seen["scored"] = append(seen["scored"], count(positions)+" positions")
+		}
+		for _, job := range row.Jobs {
+			seen["image"] = append(seen["image"], job.Provenance.Image)
+			seen["census"] = append(seen["census"], job.Provenance.Census)
+			if !job.Started.IsZero() {
+				seen["measured"] = append(seen["measured"], job.Started.UTC().Format(time.DateOnly))
+			}
+		}
+	}
+	for _, name := range []string{"scored", "KL", "image", "measured", "census"} {
+		values := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seen[name]))), func(value string) bool { return value == "" })
+		if name == "measured" && len(values) > 1 {
+			values = []string{values[0] + " to " + values[len(values)-1]}
+		}
+		if len(values) > 0 {
+			facts = append(facts, fact{name, strings.Join(values, "; ")})
+		}
+	}
+	return facts
+}
+
+func whole(value string) string { return value }

@@ -1,0 +1,189 @@
+package report
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/olekukonko/tablewriter"
+	"github.com/olekukonko/tablewriter/pkg/twwidth"
+	"github.com/olekukonko/tablewriter/renderer"
+	"github.com/olekukonko/tablewriter/tw"
+	"golang.org/x/term"
+
+	"census/harness/plain"
+)
+
+// tone is how much a piece of text should stand out. The page uses it as a class.
+type tone string
+
+const (
+	normal  tone = ""
+	strong  tone = "strong"
+	quiet   tone = "quiet"
+	good    tone = "good"
+	caution tone = "caution"
+	bad     tone = "bad"
+)
+
+var ansi = map[tone]string{strong: "1", quiet: "2", good: "32", caution: "33", bad: "1;31"}
+
+const (
+	minWidth = 80
+	maxWidth = 120
+	// minNameWidth is how narrow the first column gets before other columns move to a second grid.
+	minNameWidth = 12
+)
+
+// screen gathers terminal output. All text passes through plain.Line on its way in.
+type screen struct {
+	out    strings.Builder
+	width  int
+	colour bool
+	err    error
+}
+
+func newScreen(w io.Writer) *screen {
+	s := &screen{width: minWidth}
+	if file, isFile := w.(*os.File); isFile {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil {
+			s.width = min(max(width, minWidth), maxWidth)
+			s.colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+		}
+	}
+	return s
+}
+
+func (s *screen) flush(w io.Writer) error {
+	_, err := io.WriteString(w, s.out.String())
+	return errors.Join(s.err, err)
+}
+
+func (s *screen) paint(t tone, text string) string {
+	if !s.colour || t == normal {
+		return text
+	}
+	return "\x1b[" + ansi[t] + "m" + text + "\x1b[0m"
+}
+
+// gap leaves one empty line, however often it is called.
+func (s *screen) gap() {
+	if s.out.Len() > 0 && !strings.HasSuffix(s.out.String(), "\n\n") {
+		s.out.WriteByte('\n')
+	}
+}
+
+// paragraph wraps text, and indents it to the end of its lead.
+func (s *screen) paragraph(t tone, lead, text string) {
+	indent := twwidth.WidthNoCache(lead)
+	for _, line := range wrap(plain.Line(text), s.width-indent) {
+		s.out.WriteString(lead + s.paint(t, line) + "\n")
+		lead = strings.Repeat(" ", indent)
+	}
+}
+
+// wrap breaks at spaces, and within a word that is too long. tablewriter's own wrapping lets such a word overflow.
+func wrap(text string, width int) []string {
+	var lines []string
+	for len(text) > width && twwidth.WidthNoCache(text) > width {
+		end, used := 0, 0
+		for i, r := range text {
+			if end, used = i, used+twwidth.WidthNoCache(string(r)); used > width {
+				break
+			}
+		}
+		if space := strings.LastIndexByte(text[:end+1], ' '); space > 0 {
+			lines, text = append(lines, text[:space]), text[space+1:]
+		} else {
+			lines, text = append(lines, text[:end]), text[end:]
+		}
+	}
+	return append(lines, text)
+}
+
+// grid prints columns within the width. The first names the rows: it wraps if it must, and is repeated if the others need two grids.
+func (s *screen) grid(columns []column) {
+	name, rest := columns[0], columns[1:]
+	room := func(shown []column, gap int) int {
+		left := s.width
+		for _, c := range shown {
+			left -= c.width() + gap
+		}
+		return left
+	}
+	for len(rest) > 0 {
+		count := len(rest)
+		for count > 1 && room(rest[:count], 1) < min(name.width(), minNameWidth) {
+			count--
+		}
+		gap := 2
+		if room(rest[:count], gap) < name.width() {
+			gap = 1
+		}
+		s.gap()
+		s.draw(append([]column{name}, rest[:count]...), max(minNameWidth, room(rest[:count], gap)), gap)
+		rest = rest[count:]
+	}
+}
+
+func (c column) width() int {
+	text, mark := twwidth.WidthNoCache(plain.Line(c.Title)), c.markWidth()
+	for _, cell := range c.Cells {
+		text = max(text, twwidth.WidthNoCache(plain.Line(cell.Text))+mark)
+	}
+	return text
+}
+
+// markWidth is kept free in every cell of a column with marks, so that its digits line up.
+func (c column) markWidth() int {
+	width := 0
+	for _, cell := range c.Cells {
+		width = max(width, len(cell.Mark))
+	}
+	return width
+}
+
+func (s *screen) draw(columns []column, nameWidth, gap int) {
+	var titles []string
+	var alignment tw.Alignment
+	rows := make([][]string, len(columns[0].Cells))
+	for i, c := range columns {
+		titles = append(titles, s.paint(strong, plain.Line(c.Title)))
+		alignment = append(alignment, map[bool]tw.Align{true: tw.AlignRight, false: tw.AlignLeft}[c.Numeric])
+		markWidth := c.markWidth()
+		for row, cell := range c.Cells {
+			lines := []string{plain.Line(cell.Text) + cell.Mark + strings.Repeat(" ", markWidth-len(cell.Mark))}
+			if i == 0 {
+				lines = wrap(lines[0], nameWidth)
+			}
+			for n, line := range lines {
+				lines[n] = s.paint(cell.Tone, line)
+			}
+			rows[row] = append(rows[row], strings.Join(lines, "\n"))
+		}
+	}
+	var drawn strings.Builder
+	table := tablewriter.NewTable(&drawn,
+		tablewriter.WithRenderer(renderer.NewBlueprint(tw.Rendition{
+			Borders:  tw.BorderNone,
+			Symbols:  tw.NewSymbolCustom("rule").WithRow("─").WithCenter("─").WithColumn(" "),
+			Settings: tw.Settings{Separators: tw.Separators{BetweenColumns: tw.On}},
+		})),
+		tablewriter.WithPadding(tw.Padding{Right: strings.Repeat(" ", gap-1), Overwrite: true}),
+		tablewriter.WithAlignment(alignment),
+		tablewriter.WithTrimSpace(tw.Off),
+		tablewriter.WithHeaderAutoFormat(tw.Off),
+		tablewriter.WithHeaderAutoWrap(tw.WrapNone),
+		tablewriter.WithRowAutoWrap(tw.WrapNone),
+	)
+	table.Header(titles)
+	s.err = errors.Join(s.err, table.Bulk(rows), table.Render())
+	for _, line := range slices.Collect(strings.Lines(drawn.String())) {
+		if strings.HasPrefix(line, "──") { // the rule runs on under the last column's padding
+			line = strings.Replace(line, "─", "", gap-1)
+		}
+		s.out.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+}

@@ -1,0 +1,93 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+
+	"census/harness/evidence"
+	"census/harness/plain"
+	"census/harness/report/comparison"
+)
+
+func (s *screen) tables(c *comparison.Comparison, detail bool) {
+	for _, t := range c.Tables {
+		s.gap()
+		if title := title(c, t); title != "" {
+			s.paragraph(strong, "", title)
+		}
+		if apart := apart(t); apart != "" {
+			s.paragraph(caution, "", apart)
+		}
+		s.table(t)
+		s.gap()
+		for _, n := range notesOf(t) {
+			s.paragraph(quiet, fmt.Sprintf("%-2s", n.Mark), n.Text)
+		}
+		for _, pair := range t.Pairs {
+			s.gap()
+			s.paragraph(strong, "", reading(pair))
+			s.facts(factsOf(pair))
+		}
+		s.gap()
+		for _, f := range findingsOf(c, t) {
+			s.finding(f)
+		}
+		if detail {
+			s.detail(t)
+		}
+	}
+}
+
+// table leaves to a second grid what does not fit beside the estimates: their intervals.
+func (s *screen) table(t *comparison.Table) {
+	columns := columnsOf(t)
+	isExtra := func(c column) bool {
+		return slices.Contains(otherStages(t), evidence.Stage(c.Title)) && slices.ContainsFunc(columns, func(c column) bool { return c.Title == "ppl" })
+	}
+	s.grid(slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.Title == titlePPLChange || isExtra(c) }))
+
+	var ranged []int
+	for row := range t.Rows {
+		if slices.ContainsFunc(columns, func(c column) bool { return c.Cells[row].Range != "" }) {
+			ranged = append(ranged, row)
+		}
+	}
+	ranges := []column{columnOf("95% intervals", false, ranged, func(row int) cell { return columns[0].Cells[row] })}
+	for _, c := range columns[1:] {
+		ranges = append(ranges, columnOf(c.Title, true, ranged, func(row int) cell { return cell{Text: c.Cells[row].Range} }))
+	}
+	if len(ranged) > 0 {
+		s.grid(filled(ranges...))
+	}
+
+	checks := append([]column{columns[0]}, slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !isExtra(c) })...)
+	checks[0].Title = "checks held"
+	s.grid(checks)
+}
+
+func (s *screen) finding(f finding) {
+	const indent = "      "
+	wordTone, textTone := f.tone, normal
+	switch f.tone {
+	case strong:
+		wordTone = bad
+	case quiet:
+		textTone = quiet
+	}
+	s.paragraph(textTone, s.paint(wordTone, f.word())+indent[len(f.word()):], f.String())
+	if f.next != "" {
+		s.paragraph(normal, indent+"next: ", f.next)
+	}
+}
+
+// facts lines values up after their names.
+func (s *screen) facts(facts []fact) {
+	const longest = 24
+	width := 0
+	for _, f := range facts {
+		width = max(width, min(len(f.Name), longest))
+	}
+	for _, f := range facts {
+		s.paragraph(normal, fmt.Sprintf("  %-*.*s  ", width, longest, plain.Line(f.Name)), f.Value)
+	}
+}

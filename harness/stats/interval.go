@@ -1,0 +1,175 @@
+package stats
+
+import (
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"census/harness/evidence"
+)
+
+// Interval is an estimate with its 95% limits.
+type Interval struct {
+	Value float64 `json:"value"`
+	Low   float64 `json:"low"`
+	High  float64 `json:"high"`
+}
+
+// Holds reports whether x lies within the limits.
+func (i Interval) Holds(x float64) bool { return i.Low <= x && x <= i.High }
+
+// Intervals are by metric. One that could not be estimated is absent.
+type Intervals map[evidence.Metric]Interval
+
+// Alpha is the share of intervals that may miss, and the level of every test.
+const Alpha = 0.05
+
+// IntervalsAgainst gives a candidate's kl_mean and top1, and its ppl_ratio where the reference's positions are at hand.
+// The error says that there is too little text.
+func IntervalsAgainst(reference, candidate []evidence.Position) (Intervals, error) {
+	cuts, err := blocksOf(candidate)
+	if err != nil {
+		return nil, err
+	}
+	intervals := Intervals{
+		evidence.KLMean: cuts.mean(column(candidate, klOf)).skewed(),
+		evidence.Top1:   cuts.mean(column(candidate, top1Of)).share(len(candidate)),
+	}
+	if reference, shared := Pair(reference, candidate); len(shared) == len(candidate) {
+		intervals[evidence.PPLRatio] = cuts.difference(reference, candidate, nllOf).ratio()
+	}
+	return intervals, nil
+}
+
+// IntervalsBetween compares two passes token by token, on the positions that both scored:
+// ppl_ratio is b's perplexity over a's, and kl_mean and top1 are b's minus a's.
+func IntervalsBetween(a, b []evidence.Position) (Intervals, error) {
+	a, b = Pair(a, b)
+	cuts, err := blocksOf(a)
+	if err != nil {
+		return nil, err
+	}
+	return Intervals{
+		evidence.PPLRatio: cuts.difference(a, b, nllOf).ratio(),
+		evidence.KLMean:   cuts.difference(a, b, klOf).symmetric(),
+		evidence.Top1:     cuts.difference(a, b, top1Of).symmetric(),
+	}, nil
+}
+
+const (
+	wantBlocks = 30
+	minBlocks  = 15
+	// minBlockSize keeps a block longer than the passages within which tokens move together.
+	minBlockSize = 127
+)
+
+// blocks are contiguous stretches of positions, given by the index at which each ends.
+type blocks []int
+
+// blocksOf cuts between sequences where it can. Loss falls along a sequence, so blocks that held
+// different parts of one would differ for a reason that is not noise.
+func blocksOf(positions []evidence.Position) (blocks, error) {
+	count := min(wantBlocks, len(positions)/minBlockSize)
+	if count < minBlocks {
+		return nil, fmt.Errorf("%d positions are too few for %d blocks; score at least %d", len(positions), minBlocks, minBlocks*minBlockSize)
+	}
+	if sequences := countSequences(positions); sequences >= minBlocks {
+		count = min(count, sequences)
+	}
+	cuts := make(blocks, count)
+	for i := range count - 1 {
+		cuts[i] = nearestStart(positions, (i+1)*len(positions)/count, (len(positions)/count-1)/2)
+	}
+	cuts[count-1] = len(positions)
+	return cuts, nil
+}
+
+// nearestStart moves an index to the start of a sequence, if there is one within reach.
+func nearestStart(positions []evidence.Position, index, reach int) int {
+	for distance := range reach + 1 {
+		for _, i := range [...]int{index - distance, index + distance} {
+			if positions[i].Sequence != positions[i-1].Sequence {
+				return i
+			}
+		}
+	}
+	return index
+}
+
+func countSequences(positions []evidence.Position) int {
+	count := 0
+	for i, p := range positions {
+		if i == 0 || p.Sequence != positions[i-1].Sequence {
+			count++
+		}
+	}
+	return count
+}
+
+// estimate is a mean, its standard error, and the t quantile for its number of blocks.
+type estimate struct{ mean, se, t float64 }
+
+// mean has the cluster-robust error of Miller, "Adding Error Bars to Evals", with the usual B/(B-1) correction.
+func (b blocks) mean(values []float64) estimate {
+	var total, squares float64
+	for _, value := range values {
+		total += value
+	}
+	n, count, start := float64(len(values)), float64(len(b)), 0
+	for _, end := range b {
+		var residual float64
+		for _, value := range values[start:end] {
+			residual += value - total/n
+		}
+		squares += residual * residual
+		start = end
+	}
+	t := distuv.StudentsT{Sigma: 1, Nu: count - 1}.Quantile(1 - Alpha/2)
+	return estimate{total / n, math.Sqrt(squares*count/(count-1)) / n, t}
+}
+
+func (b blocks) difference(from, to []evidence.Position, field func(evidence.Position) float32) estimate {
+	values := column(to, field)
+	for i, p := range from {
+		values[i] -= float64(field(p))
+	}
+	return b.mean(values)
+}
+
+func (e estimate) symmetric() Interval {
+	return Interval{e.mean, e.mean - e.t*e.se, e.mean + e.t*e.se}
+}
+
+// ratio turns a difference of mean log-likelihoods into a ratio of perplexities.
+func (e estimate) ratio() Interval {
+	logs := e.symmetric()
+	return Interval{math.Exp(logs.Value), math.Exp(logs.Low), math.Exp(logs.High)}
+}
+
+// skewed takes the interval on the log scale: a few tokens carry much of a mean KL, so a sample
+// that lacks them is both too low and too sure. A mean within noise of zero has no such scale.
+func (e estimate) skewed() Interval {
+	if e.mean <= e.t*e.se {
+		return e.symmetric()
+	}
+	factor := math.Exp(e.t * e.se / e.mean)
+	return Interval{e.mean, e.mean / factor, e.mean * factor}
+}
+
+// share is Wilson's interval for as many independent tokens as would give the same error.
+// It stays within 0 and 1, and keeps a width where every token agrees.
+func (e estimate) share(positions int) Interval {
+	effective := float64(positions)
+	if e.se > 0 {
+		effective = e.mean * (1 - e.mean) / (e.se * e.se)
+	}
+	return wilson(e.mean, effective, e.t)
+}
+
+func wilson(share, n, quantile float64) Interval {
+	k := quantile * quantile / n
+	centre, half := (share+k/2)/(1+k), math.Sqrt(k*share*(1-share)+k*k/4)/(1+k)
+	// Rounding must not push a share of 0 or 1 outside its own interval.
+	return Interval{share, max(0, min(share, centre-half)), min(1, max(share, centre+half))}
+}
