@@ -88,7 +88,6 @@ func (c *Client) downloadFile(ctx context.Context, address Address, file File, p
 }
 
 // Save downloads a URL of at most limit bytes to a private file, unless that is there.
-// With an empty sha256, the caller must check the content.
 func (c *Client) Save(ctx context.Context, url, sha256, path string, limit int64, progress Progress) error {
 	if progress == nil {
 		progress = func(_, _ int64) {}
@@ -100,7 +99,7 @@ func (c *Client) Save(ctx context.Context, url, sha256, path string, limit int64
 type transfer struct {
 	url, path, lock string
 	size, limit     int64
-	// sum is a SHA-256, a git blob id or empty.
+	// sum is a SHA-256 or a git blob id.
 	sum  string
 	mode fs.FileMode
 }
@@ -180,7 +179,7 @@ func (c *Client) complete(ctx context.Context, t transfer, partial string, progr
 		}
 		progress(done, max(remote.size, 0))
 	}
-	if got := hex.EncodeToString(sum.Sum(nil)); t.sum != "" && got != t.sum {
+	if got := hex.EncodeToString(sum.Sum(nil)); got != t.sum {
 		return errors.Join(fmt.Errorf("%w: %s, not %s; it was not kept, so check the address and try again", ErrCorrupt, got, t.sum), os.Remove(partial))
 	}
 	if err := file.Sync(); err != nil {

@@ -52,6 +52,15 @@ func (s *Snapshot) At(path string) Address {
 	return address
 }
 
+// StaleNotice tells the user that the revision was taken from the cache.
+func (s *Snapshot) StaleNotice() string {
+	why := s.Stale.Error()
+	if errors.Is(s.Stale, errOffline) {
+		why = "HF_HUB_OFFLINE is set"
+	}
+	return fmt.Sprintf("using commit %.12s of %s from the cache, since %s", s.Address.Commit, s.Address.Repo, why)
+}
+
 // Find looks files up by path.
 func (s *Snapshot) Find(paths ...string) ([]File, error) {
 	files := make([]File, len(paths))

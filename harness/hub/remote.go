@@ -23,6 +23,8 @@ type Remote struct {
 	url    string
 	size   int64
 	head   []byte
+	// expected is how far reading is known to go.
+	expected int64
 
 	// body is the response being read, whose next byte is the file's at offset.
 	body        io.ReadCloser
@@ -48,13 +50,16 @@ func (c *Client) Open(ctx context.Context, url string) (*Remote, error) {
 // Size is the file's length.
 func (r *Remote) Size() int64 { return r.size }
 
+// Expect says that reading will go on in order up to end, so that many small reads take one request.
+func (r *Remote) Expect(end int64) { r.expected = end }
+
 // ReadAt takes one request. A server that ignores Range is read on from where the last call stopped.
 func (r *Remote) ReadAt(p []byte, offset int64) (n int, err error) {
 	if offset < int64(len(r.head)) {
 		n = copy(p, r.head[offset:])
 	}
 	for more := 0; n < len(p) && err == nil; n += more {
-		more, err = r.read(p[n:], offset+int64(n), offset+int64(len(p)))
+		more, err = r.read(p[n:], offset+int64(n), max(offset+int64(len(p)), r.expected))
 	}
 	return n, err
 }

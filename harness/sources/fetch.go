@@ -1,0 +1,105 @@
+package sources
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"census/harness/config"
+	"census/harness/gguf"
+	"census/harness/hub"
+)
+
+var errNotCached = errors.New("not in the cache")
+
+// Fetch returns the checkpoint with local paths, downloading whatever of it is on the Hub and not in the
+// Hub's cache. It fills in SHA256 from the Hub, so that verify also catches a cached file that went bad.
+func Fetch(ctx context.Context, cfg *config.Config, checkpoint config.Checkpoint, progress func(done, total int64)) (config.Checkpoint, error) {
+	return fetcher{cfg: cfg, progress: progress, download: true}.checkpoint(ctx, checkpoint)
+}
+
+// Cached is Fetch where that would download nothing. Otherwise it returns the checkpoint as it is, and false.
+func Cached(ctx context.Context, cfg *config.Config, checkpoint config.Checkpoint) (config.Checkpoint, bool) {
+	local, err := fetcher{cfg: cfg}.checkpoint(ctx, checkpoint)
+	if err != nil {
+		return checkpoint, false
+	}
+	return local, true
+}
+
+// IsRemote reports whether any part of a checkpoint needs Fetch.
+func IsRemote(checkpoint config.Checkpoint) bool {
+	return checkpoint.Path.Remote() || checkpoint.NgramTable.Remote() || checkpoint.Tokenizer.Remote()
+}
+
+type fetcher struct {
+	cfg      *config.Config
+	progress hub.Progress
+	download bool
+}
+
+func (f fetcher) checkpoint(ctx context.Context, checkpoint config.Checkpoint) (config.Checkpoint, error) {
+	weights := func(snapshot *hub.Snapshot, name string) (string, []hub.File, error) {
+		formats := formatsOf(f.cfg)
+		address, err := oneModel(snapshot, name, formats)
+		if err != nil {
+			return "", nil, err
+		}
+		if files := filesIn(snapshot, address.Path); len(files) > 0 {
+			return address.Path, files, nil
+		}
+		checkpoint.SHA256 = cmp.Or(checkpoint.SHA256, config.Digest(hubModel(snapshot, gguf.FirstShard(address.Path)).SHA256))
+		shards := gguf.Shards(address.Path)
+		files, err := snapshot.Find(shards...)
+		if slices.Contains(formats, HGN) {
+			files = append(files, halogenSidecars(snapshot, shards[0], checkpoint, f.cfg.KnobsFor(checkpoint))...)
+		}
+		return shards[0], files, err
+	}
+	extra := func(snapshot *hub.Snapshot, name string) (string, []hub.File, error) {
+		files, err := fileOrFolder(snapshot, name)
+		return name, files, err
+	}
+	if err := f.localise(ctx, &checkpoint.Path, weights); err != nil {
+		return checkpoint, err
+	}
+	if err := f.localise(ctx, &checkpoint.Tokenizer, extra); err != nil {
+		return checkpoint, err
+	}
+	err := f.localise(ctx, &checkpoint.NgramTable, extra)
+	return checkpoint, err
+}
+
+// chooser says what a name in a repository comes to, and which files that takes.
+type chooser func(snapshot *hub.Snapshot, name string) (chosen string, files []hub.File, err error)
+
+func (f fetcher) localise(ctx context.Context, path *config.Path, choose chooser) error {
+	if !path.Remote() {
+		return nil
+	}
+	address, err := hub.ParseAddress(string(*path))
+	if err != nil {
+		return err
+	}
+	client, err := hub.New()
+	if err != nil {
+		return err
+	}
+	snapshot, err := client.List(ctx, address)
+	if err != nil {
+		return err
+	}
+	name, files, err := choose(snapshot, address.Path)
+	if err != nil {
+		return err
+	}
+	if !f.download && slices.ContainsFunc(files, func(file hub.File) bool { return !client.Has(snapshot, file) }) {
+		return errNotCached
+	}
+	if _, err := client.Download(ctx, snapshot, files, f.progress); err != nil {
+		return err
+	}
+	*path = config.Path(client.LocalPath(snapshot.At(name)))
+	return nil
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package sources
+
+func isOpenForWriting(Model) bool { return false }
