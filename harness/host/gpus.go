@@ -41,7 +41,7 @@ type GPU struct {
 	// NVIDIAIndex is its number in nvidia-smi and CDI.
 	NVIDIAIndex int
 
-	dir string // its folder in sysfs, or the NVIDIA driver's in /proc
+	dir string // its folder in sysfs
 }
 
 // GPUs lists what a back end can use, in the order that `devices:` counts them.
@@ -125,7 +125,7 @@ func (r Root) renderGPUs() []GPU {
 func (r Root) nvidiaGPUs() []GPU {
 	var gpus []GPU
 	for index, dir := range r.Glob("proc/driver/nvidia/gpus/*") {
-		gpus = append(gpus, GPU{Vendor: NVIDIA, Address: filepath.Base(dir), NVIDIAIndex: index, dir: dir})
+		gpus = append(gpus, GPU{Vendor: NVIDIA, Address: filepath.Base(dir), NVIDIAIndex: index})
 	}
 	return gpus
 }

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ type Container struct {
 	api     api
 	name    string
 	address string
+	pid     int
 	record  evidence.Container
 	grace   time.Duration
 
@@ -173,6 +175,12 @@ func (c *Container) Address() string { return c.address }
 
 // Record is the container as podman set it up.
 func (c *Container) Record() evidence.Container { return c.record }
+
+// PeakMemory adds up the peak resident memory of the container's processes, while it runs.
+func (c *Container) PeakMemory() (bytes int64, ok bool) {
+	bytes = host.This.PeakResident(strconv.Itoa(c.pid))
+	return bytes, bytes > 0
+}
 
 // Leftover is a container found by its label.
 type Leftover struct {

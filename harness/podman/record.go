@@ -21,8 +21,11 @@ import (
 // inspection is the part of define.InspectContainerData that has one shape in podman 4 and 5.
 type inspection struct {
 	OCIRuntime string
-	State      struct{ OOMKilled bool }
-	Config     struct {
+	State      struct {
+		OOMKilled bool
+		Pid       int
+	}
+	Config struct {
 		Env  []string
 		User string
 	}
@@ -48,6 +51,7 @@ func (c *Container) describe(ctx context.Context, spec Spec) error {
 	if err != nil {
 		return err
 	}
+	c.pid = got.State.Pid
 	env := variables(got.Config.Env)
 	for name, value := range env {
 		env[name] = redact(name, value)
