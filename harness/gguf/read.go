@@ -162,11 +162,12 @@ func (m Metadata) alignment() (int64, error) {
 }
 
 func (h *Header) sizeUnknownTypes() {
-	ends := []int64{h.FileBytes - h.DataOffset}
+	ends := []int64{0}
 	for _, tensor := range h.Tensors {
 		ends = append(ends, tensor.Offset)
 	}
 	slices.Sort(ends)
+	ends = append(ends, max(ends[len(ends)-1], h.FileBytes-h.DataOffset))
 	for i, tensor := range h.Tensors {
 		if next, _ := slices.BinarySearch(ends, tensor.Offset+1); !tensor.Type.Known() && next < len(ends) {
 			h.Tensors[i].Bytes = ends[next] - tensor.Offset

@@ -3,6 +3,8 @@
 package llamacpp
 
 import (
+	"sync"
+
 	"census/harness/config"
 	"census/harness/engine"
 )
@@ -13,6 +15,8 @@ var Definition = engine.Definition{Name: "llama.cpp", New: func(cfg *config.Conf
 // Engine verifies, scores and serves GGUF checkpoints.
 type Engine struct {
 	cfg *config.Config
+	// scans holds a finished *scan by path, until Verify takes it.
+	scans sync.Map
 }
 
 // New reports with cfg.Problemf every setting that llama.cpp has no use for.

@@ -1,0 +1,205 @@
+package llamacpp
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/gguf"
+)
+
+// shard is a file whose header could be read.
+type shard struct {
+	*gguf.Header
+	number  int
+	spoiled []gguf.Spoiled
+}
+
+// split is a checkpoint's files. Findings name them by number, since a result outlives their names.
+type split struct {
+	// count is how many files there should be, by the first one's header.
+	count   int
+	shards  []shard
+	missing []int
+	// broken says, by number, why a header could not be read.
+	broken map[int]error
+}
+
+// findings make up one check.
+type findings map[evidence.Outcome][]string
+
+func (f findings) add(outcome evidence.Outcome, format string, args ...any) {
+	f[outcome] = append(f[outcome], fmt.Sprintf(format, args...))
+}
+
+// check reports the worst outcome alone.
+func (f findings) check(name string) evidence.Check {
+	const shown = 3
+	for _, outcome := range []evidence.Outcome{evidence.Fail, evidence.Warning, evidence.Unchecked} {
+		if lines := f[outcome]; len(lines) > 0 {
+			if len(lines) > shown {
+				lines = append(lines[:shown], fmt.Sprintf("and %d more", len(lines)-shown))
+			}
+			return evidence.Check{Name: name, Outcome: outcome, Detail: strings.Join(lines, "; ")}
+		}
+	}
+	return evidence.Check{Name: name, Outcome: evidence.Pass}
+}
+
+// judge takes the scans by role.
+func judge(scans map[string]*scan) engine.Verification {
+	s := gather(scans)
+	verification := engine.Verification{Checks: []evidence.Check{
+		s.checkHeaders().check("header"),
+		s.checkShards().check("shards"),
+		s.checkTables().check("tensor table"),
+		s.checkLengths().check("length"),
+		s.checkWeights().check("finite weights"),
+	}}
+	if s.whole() {
+		totals, _ := gguf.Sum(s.headers()...)
+		verification.Model = &evidence.Model{
+			Architecture: s.shards[0].Metadata.Architecture(), Parameters: totals.Parameters, BitsPerWeight: totals.BitsPerWeight(),
+		}
+	}
+	return verification
+}
+
+func gather(scans map[string]*scan) split {
+	s := split{count: 1, broken: map[int]error{}}
+	if first := scans[evidence.RoleWeights]; first.err != nil {
+		s.count = len(scans)
+	} else if count, _ := first.header.Metadata[gguf.KeySplitCount].Int(); count > 1 {
+		s.count = int(min(count, math.MaxUint16)) // llama.cpp keeps it in 16 bits
+	}
+	for number, found := 1, 0; number <= s.count || found < len(scans); number++ {
+		one := scans[shardRole(number)]
+		if one == nil {
+			s.missing = append(s.missing, number)
+			continue
+		}
+		if found++; one.err != nil {
+			s.broken[number] = errors.Unwrap(one.err) // less its path
+		} else {
+			s.shards = append(s.shards, shard{one.header, number, one.weights.Spoiled})
+		}
+	}
+	return s
+}
+
+func (s split) whole() bool { return len(s.missing)+len(s.broken) == 0 }
+
+func (s split) headers() []*gguf.Header {
+	headers := make([]*gguf.Header, len(s.shards))
+	for i, shard := range s.shards {
+		headers[i] = shard.Header
+	}
+	return headers
+}
+
+func (s split) name(number int) string {
+	if s.count == 1 && number == 1 {
+		return "the file"
+	}
+	return fmt.Sprintf("shard %d", number)
+}
+
+// begin starts a check that can pass only if it has seen every header.
+func (s split) begin() findings {
+	f := findings{}
+	if !s.whole() {
+		f.add(evidence.Unchecked, "not every header could be read")
+	}
+	return f
+}
+
+func (s split) checkHeaders() findings {
+	f := s.begin()
+	for _, number := range slices.Sorted(maps.Keys(s.broken)) {
+		f.add(evidence.Fail, "%s: %v", s.name(number), s.broken[number])
+	}
+	if s.broken[1] == nil && s.shards[0].Metadata.Architecture() == "" {
+		f.add(evidence.Fail, "%s names no architecture", s.name(1))
+	}
+	return f
+}
+
+func (s split) checkShards() findings {
+	f := s.begin()
+	for _, number := range s.missing {
+		f.add(evidence.Fail, "shard %d of %d is missing", number, s.count)
+	}
+	for _, shard := range s.shards {
+		index, _ := shard.Metadata[gguf.KeySplitNo].Int()
+		count, _ := shard.Metadata[gguf.KeySplitCount].Int()
+		if count = max(count, 1); index+1 != int64(shard.number) || count != int64(s.count) && s.broken[1] == nil {
+			f.add(evidence.Fail, "%s calls itself shard %d of %d, not %d of %d", s.name(shard.number), index+1, count, shard.number, s.count)
+		}
+	}
+	if s.whole() && s.count > 1 {
+		declared, _ := s.shards[0].Metadata[gguf.KeySplitTensors].Int()
+		if totals, _ := gguf.Sum(s.headers()...); int64(totals.Tensors) != declared {
+			f.add(evidence.Fail, "the shards hold %d tensors, and the first declares %d", totals.Tensors, declared)
+		}
+	}
+	return f
+}
+
+func (s split) checkTables() findings {
+	f, holder := s.begin(), map[string]int{}
+	for _, shard := range s.shards {
+		for _, fault := range shard.TableFaults() {
+			f.add(evidence.Fail, "%s", fault)
+		}
+		for _, tensor := range shard.Tensors {
+			if other := holder[tensor.Name]; other != 0 && other != shard.number {
+				f.add(evidence.Fail, "tensor %.80q is in shards %d and %d", tensor.Name, other, shard.number)
+			}
+			holder[tensor.Name] = shard.number
+		}
+	}
+	if s.whole() && len(holder) == 0 {
+		f.add(evidence.Fail, "there are no tensors")
+	}
+	return f
+}
+
+func (s split) checkLengths() findings {
+	f := s.begin()
+	for _, shard := range s.shards {
+		name, end := s.name(shard.number), shard.End()
+		switch {
+		case shard.FileBytes < end:
+			f.add(evidence.Fail, "%s has %d bytes and its tensors need %d, so download or copy it again", name, shard.FileBytes, end)
+		case shard.FileBytes >= end+shard.Alignment:
+			f.add(evidence.Warning, "%s has %d bytes after its last tensor", name, shard.FileBytes-end)
+		case len(shard.Tensors) > 0 && !shard.Tensors[len(shard.Tensors)-1].Type.Known():
+			f.add(evidence.Unchecked, "%s ends with a tensor of a type whose size census does not know", name)
+		}
+	}
+	return f
+}
+
+func (s split) checkWeights() findings {
+	f := s.begin()
+	for _, shard := range s.shards {
+		for _, tensor := range shard.spoiled {
+			f.add(evidence.Fail, "tensor %.80q (%s) has NaN or infinity in %d of its numbers", tensor.Name, tensor.Type, tensor.Count)
+		}
+		if shard.FileBytes < shard.End() {
+			f.add(evidence.Unchecked, "%s is cut short", s.name(shard.number))
+		}
+	}
+	_, byType := gguf.Sum(s.headers()...)
+	for _, tensorType := range slices.Sorted(maps.Keys(byType)) {
+		if !tensorType.Known() {
+			f.add(evidence.Unchecked, "census does not know %s (%d of the tensors)", tensorType, byType[tensorType].Tensors)
+		}
+	}
+	return f
+}
