@@ -26,12 +26,18 @@ type notes string
 
 const noteSuffix = ".stopped"
 
-// findNotes ignores XDG_STATE_HOME, which a shell may set and a unit or cron not.
-// Hosts that share a home each have their own folder.
+// findNotes depends on no config. Hosts that share a home each have their own folder.
 func findNotes() (notes, error) {
-	home, homeErr := os.UserHomeDir()
-	host, hostErr := os.Hostname()
-	return notes(filepath.Join(home, ".local", "state", "census", "units", host)), errors.Join(homeErr, hostErr)
+	state := os.Getenv("XDG_STATE_HOME")
+	if state == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("stop_units needs a folder for its notes: %w", err)
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	host, err := os.Hostname()
+	return notes(filepath.Join(state, "census", "units", host)), err
 }
 
 func (n notes) path(u unitID, suffix string) string {
