@@ -62,20 +62,32 @@ func StrandedProblem(bytes int64) *evidence.Problem {
 		Then("only a reboot is known to free it: `sudo systemctl reboot`")
 }
 
-// Settle waits for the memory of processes that have ended, where no Watch has a baseline:
-// after stopping a unit, or removing a killed census's containers.
-func Settle(ctx context.Context, backend config.GPU, device *int) error {
-	return This.Settle(ctx, backend, device)
-}
+// AwaitRelease waits on this machine.
+func AwaitRelease(ctx context.Context) error { return This.AwaitRelease(ctx) }
 
-// Settle waits for half a minute at most, or until ctx's deadline.
-func (r Root) Settle(ctx context.Context, backend config.GPU, device *int) error {
-	gpus, _ := r.Select(backend, device)
-	stranded, err := awaitZero(ctx, func() int64 { return r.Stranded(gpus) })
-	if err == nil && stranded > 0 {
+// AwaitRelease is for when no Watch has a baseline, as after stopping a unit or removing a killed census's
+// containers. It waits until memory has stopped falling and none is stranded, on every GPU, for
+// half a minute at most or until ctx's deadline.
+func (r Root) AwaitRelease(ctx context.Context) error {
+	gpus := metered(r.GPUs(config.Vulkan))
+	if len(gpus) == 0 {
+		return nil
+	}
+	_, err := awaitZero(ctx, func() int64 {
+		before, _ := r.Used(gpus)
+		time.Sleep(2 * pollEvery)
+		after, _ := r.Used(gpus)
+		return max(0, before-after) + r.Stranded(gpus)
+	})
+	if stranded := r.Stranded(gpus); err == nil && stranded > 0 {
 		return StrandedProblem(stranded)
 	}
 	return err
+}
+
+// metered keeps the GPUs that tell their memory use.
+func metered(gpus []GPU) []GPU {
+	return slices.DeleteFunc(gpus, func(gpu GPU) bool { return gpu.Vendor != AMD && gpu.Vendor != NVIDIA })
 }
 
 // awaitZero returns the last reading once it is zero or time is up. The error is for a cancelled ctx.
@@ -113,7 +125,7 @@ func WatchMemory(backend config.GPU, device *int) *Watch { return This.WatchMemo
 // WatchMemory takes the memory in use now as its baseline.
 func (r Root) WatchMemory(backend config.GPU, device *int) *Watch {
 	gpus, _ := r.Select(backend, device)
-	gpus = slices.DeleteFunc(gpus, func(gpu GPU) bool { return gpu.Vendor != AMD && gpu.Vendor != NVIDIA })
+	gpus = metered(gpus)
 	baseline, ok := r.Used(gpus)
 	if !ok {
 		return &Watch{root: r, stop: func() {}}
@@ -157,7 +169,7 @@ func (w *Watch) Peak() int64 {
 // Stop ends the sampling. The other methods still work.
 func (w *Watch) Stop() { w.stop() }
 
-// AwaitReturn waits, as long as Settle does, for memory to fall back to the baseline.
+// AwaitReturn waits, as long as AwaitRelease does, for memory to fall back to the baseline.
 func (w *Watch) AwaitReturn(ctx context.Context) error {
 	left, err := awaitZero(ctx, func() int64 {
 		if above := w.Now(); above > slack {
