@@ -23,12 +23,18 @@ type Stage struct {
 	Plan func(request Request) ([]*Task, error)
 }
 
+// Missing is a stage's refusal for want of a setting. Unlike an engine's inability, it also stops a whole census.
+type Missing struct{ Setting, Why string }
+
+func (m Missing) Error() string { return m.Why }
+
 // WordAll selects a whole census.
 const WordAll = "all"
 
 // Request is what a stage plans from.
 type Request struct {
 	Config *config.Config
+	// Engine is nil where the config names an unknown one. A stage should still read its settings.
 	Engine engine.Engine
 	// Quick lets a task stop once its gates are decided.
 	Quick bool
@@ -67,6 +73,11 @@ type Task struct {
 	Input         *Task
 	InputOptional bool
 
+	// Anchor marks a task whose numbers should hold even under a new image.
+	Anchor bool
+	// DumpBytes is set for a task that writes a dump, and guesses its size from the corpus's.
+	DumpBytes func(corpusBytes int64) int64
+
 	// Measure fills in job.Result. An *evidence.Problem in its error decides the status.
 	Measure func(ctx context.Context, job *Job) error
 	// Judge, if set, holds a result to what the config expects of it. It runs for reused
@@ -79,14 +90,14 @@ type Job struct {
 	*engine.Session
 	// Result has its identity filled in.
 	Result *evidence.Result
+	// Corpus is Task.Corpus with a local path.
+	Corpus config.Corpus
 	// Input is the result of Task.Input, or nil.
 	Input *evidence.Result
-	// Dump is the path of Input's dump where it has one. Otherwise it is where this job
-	// may write a dump, which KeepDump then moves into the cache.
+	// Dump is the path of Input's dump where it has one. Otherwise it is where a task with
+	// DumpBytes writes one, which the harness then moves into the cache and names in Result.Scoring.
 	Dump string
 
-	// KeepDump stores the file written at Dump.
-	KeepDump func() (evidence.Digest, int64, error)
 	// ReadInput reads one of Input's artifacts.
 	ReadInput func(name string) ([]byte, error)
 }

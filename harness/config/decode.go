@@ -62,6 +62,9 @@ func (s *source) decode(setting string, node *yaml.Node, into reflect.Value) {
 		into.Set(reflect.MakeMap(into.Type()))
 		for _, entry := range s.entries(setting, node) {
 			value := reflect.New(into.Type().Elem()).Elem()
+			if value.Kind() == reflect.String && entry.value.Tag == "!!null" {
+				s.Problemf(entry.setting, `give it a value; write "" for an empty one`)
+			}
 			s.decode(entry.setting, entry.value, value)
 			into.SetMapIndex(reflect.ValueOf(entry.key).Convert(into.Type().Key()), value)
 		}

@@ -2,6 +2,8 @@ package config
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +15,8 @@ import (
 	"strconv"
 
 	"gopkg.in/yaml.v3"
+
+	"census/harness/evidence"
 )
 
 // Limits on a config, far above any real one. Values are counted with aliases expanded.
@@ -39,6 +43,12 @@ func Load(path string) (*Config, error) {
 	return Parse(path, data)
 }
 
+// ID tells apart configs that share a results folder, without giving away a path.
+func (c *Config) ID() evidence.Digest {
+	sum := sha256.Sum256([]byte(filepath.Join(c.Dir, filepath.Base(c.File))))
+	return evidence.Digest(hex.EncodeToString(sum[:]))
+}
+
 // Parse is Load for content that is already in memory.
 func Parse(path string, data []byte) (*Config, error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
@@ -52,7 +62,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	c := &Config{
 		Results:  Path(filepath.Join(dir, "results")),
 		ReuseFor: Duration(7 * day),
-		source:   source{File: path, Dir: dir, lines: map[string]int{}},
+		source:   source{File: path, Dir: dir, lines: map[string]int{}, origins: map[string]string{}},
 	}
 	if cache, err := os.UserCacheDir(); err == nil {
 		c.Cache = Path(filepath.Join(cache, "census"))

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"net/url"
 	"path"
 	"reflect"
 	"slices"
@@ -10,7 +12,15 @@ import (
 )
 
 // Chat reports whether the corpus is a JSONL file of conversations instead of plain text.
-func (c Corpus) Chat() bool { return strings.EqualFold(path.Ext(string(c.Path)), ".jsonl") }
+func (c Corpus) Chat() bool { return strings.EqualFold(path.Ext(c.fileName()), ".jsonl") }
+
+// fileName leaves out a URL's query, which may be a signature, and prefers the member of an archive.
+func (c Corpus) fileName() string {
+	if address, err := url.Parse(string(c.Path)); err == nil && c.Path.Remote() {
+		return path.Base(cmp.Or(address.Fragment, address.Path))
+	}
+	return path.Base(string(c.Path))
+}
 
 // Checkpoint finds a checkpoint by name.
 func (c *Config) Checkpoint(name string) (Checkpoint, bool) {
@@ -64,7 +74,7 @@ func (s *source) corpora(setting string, node *yaml.Node) Corpora {
 	for _, entry := range entries {
 		corpus := Corpus{Name: entry.key}
 		s.pathOrMapping(entry, &corpus.Path, &corpus)
-		if file := path.Base(string(corpus.Path)); !named {
+		if file := corpus.fileName(); !named {
 			corpus.Name = strings.TrimSuffix(file, path.Ext(file))
 		}
 		switch {

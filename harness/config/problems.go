@@ -17,8 +17,12 @@ type source struct {
 	Dir string `yaml:"-"`
 
 	lines    map[string]int
+	origins  map[string]string
 	problems Problems
 }
+
+// Derived says that a setting, such as a row of a glob, came from another, where its problems then belong.
+func (s *source) Derived(setting, origin string) { s.origins[setting] = origin }
 
 // Problem is one mistake in a config.
 type Problem struct {
@@ -43,6 +47,12 @@ func (ps Problems) Error() string {
 // the file lacks is placed at its nearest parent. Only a setting's first problem
 // is kept, since later ones tend to follow from it.
 func (s *source) Problemf(setting, format string, args ...any) {
+	for derived, origin := range s.origins {
+		if rest, under := strings.CutPrefix(setting+".", derived+"."); under {
+			setting = strings.TrimSuffix(origin+"."+rest, ".")
+			break
+		}
+	}
 	if slices.ContainsFunc(s.problems, func(p Problem) bool { return p.setting == setting }) {
 		return
 	}
@@ -72,21 +82,29 @@ func (s *source) Err() error {
 	return s.problems
 }
 
+// Nearest finds the known name that typed is most like, and says whether it is close enough to be a slip.
+func Nearest(typed string, known []string) (name string, near bool) {
+	if len(known) == 0 {
+		return "", false
+	}
+	distance := func(name string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name))
+	}
+	name = slices.MinFunc(known, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	return name, distance(name) <= max(2, len(typed)/3)
+}
+
 // Suggest words the way out of an unknown name: the known one that is nearest, or else all of them.
 func Suggest[S ~string](typed string, known []S) string {
 	names := make([]string, len(known))
 	for i, name := range known {
 		names[i] = string(name)
 	}
+	if nearest, near := Nearest(typed, names); near {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
 	if len(names) == 0 {
 		return "there are none"
-	}
-	distance := func(name string) int {
-		return levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name))
-	}
-	nearest := slices.MinFunc(names, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
-	if distance(nearest) <= max(2, len(typed)/3) {
-		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return "choose from " + strings.Join(names, ", ")
 }

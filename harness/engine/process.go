@@ -122,8 +122,13 @@ func (p *Process) Err() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	problem := Diagnose(p.exit, p.tail, p.markers)
-	problem.Excerpt = strings.Join(p.tail[max(0, len(p.tail)-excerptLines):], "\n")
+	problem.Excerpt = Excerpt(p.tail)
 	return &ExitError{p.exit.Code, problem}
+}
+
+// Excerpt is as much of the end of an engine's output as a terminal should show.
+func Excerpt(lines []string) string {
+	return strings.Join(lines[max(0, len(lines)-excerptLines):], "\n")
 }
 
 // Diagnose explains a non-zero exit from the engine's last lines.

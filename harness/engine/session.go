@@ -27,13 +27,15 @@ type Session struct {
 	// Scratch is a private folder that starts empty and is removed with the session.
 	// It may be mounted, but its path may be too long for a socket.
 	Scratch string
-	// Launch starts a container, adding the image, the GPU and census's labels.
-	Launch func(ctx context.Context, spec podman.Spec) (Container, error)
+	Launch Launcher
 	// Recorder belongs to the job under way.
 	Recorder
 
 	served *served
 }
+
+// Launcher starts a container, adding the image, the GPU and census's labels.
+type Launcher func(ctx context.Context, spec podman.Spec) (Container, error)
 
 // Container is a container that has started.
 type Container interface {

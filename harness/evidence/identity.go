@@ -1,11 +1,13 @@
 package evidence
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Digest is the SHA-256 of some content, in lower-case hex.
@@ -37,6 +39,17 @@ type Change struct {
 	Field string `json:"field"`
 	From  string `json:"from"`
 	To    string `json:"to"`
+}
+
+// String shortens digests, and names a missing side.
+func (c Change) String() string {
+	side := func(value string) string {
+		if digest := strings.TrimPrefix(value, "sha256:"); len(digest) == 2*sha256.Size {
+			return Digest(digest).Short()
+		}
+		return cmp.Or(value, "unset")
+	}
+	return fmt.Sprintf("%s changed from %s to %s", c.Field, side(c.From), side(c.To))
 }
 
 // Changes lists, by field name, what differs between f and to.

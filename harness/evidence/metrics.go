@@ -21,12 +21,14 @@ const (
 	Cases        Metric = "cases"
 	HitRate      Metric = "hit_rate"
 	ChecksFailed Metric = "checks_failed"
+	// CosineDrift is the mean of 1 - cosine between a candidate's embeddings and the reference's.
+	CosineDrift Metric = "cosine_drift"
 )
 
 // AllMetrics lists every metric.
 var AllMetrics = []Metric{
 	PPL, NLL, Positions, PPLRatio, KLMean, KLMedian, KLP90, KLP99, KLMax,
-	Top1, DPMean, DPRMS, Hits, Cases, HitRate, ChecksFailed,
+	Top1, DPMean, DPRMS, Hits, Cases, HitRate, ChecksFailed, CosineDrift,
 }
 
 // Metrics are finite. One that was not measured is absent.

@@ -50,7 +50,9 @@ type Result struct {
 
 	Status Status `json:"status"`
 	// Partial marks a pass that stopped early. It never stands in for a full one.
-	Partial bool     `json:"partial"`
+	Partial bool `json:"partial"`
+	// Decided lists the metrics whose gates a partial pass settled.
+	Decided []Metric `json:"decided,omitempty"`
 	Problem *Problem `json:"problem,omitempty"`
 	Notices []string `json:"notices,omitempty"`
 	Metrics Metrics  `json:"metrics"`

@@ -79,6 +79,8 @@ type Gate struct {
 
 // Drift is a move in numbers that should have repeated.
 type Drift struct {
+	// Series names the results that should repeat one another.
+	Series Key `json:"series"`
 	// Baseline is the ID of the result that this one is held to.
 	Baseline string `json:"baseline"`
 	Moves    []Move `json:"moves"`
@@ -112,3 +114,12 @@ func VerdictOf(entries []Entry) Verdict {
 	}
 	return VerdictPass
 }
+
+// Job names a measurement the way people do.
+type Job struct {
+	Stage              Stage
+	Checkpoint, Corpus string
+}
+
+// Job names the entry's measurement.
+func (e Entry) Job() Job { return Job{e.Stage, e.Checkpoint, e.Corpus} }

@@ -103,6 +103,21 @@ func (b *Bar) Update(phase string, done, total int64) {
 	}
 }
 
+// Counter is a writer whose bytes are the steps of a phase.
+func (b *Bar) Counter(phase string, total int64) io.Writer { return &counter{b, phase, 0, total} }
+
+type counter struct {
+	bar         *Bar
+	phase       string
+	done, total int64
+}
+
+func (c *counter) Write(data []byte) (int, error) {
+	c.done += int64(len(data))
+	c.bar.Update(c.phase, c.done, c.total)
+	return len(data), nil
+}
+
 func (b *Bar) status() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"census/harness/evidence"
 )
 
@@ -97,4 +99,29 @@ func writeJSON(path string, value any) error {
 		return fmt.Errorf("encode %s: %w", path, err)
 	}
 	return WriteFile(path, append(content, '\n'), Public)
+}
+
+// CheckArtifacts fails if one of a result's records is gone or cut short. Private artifacts may be pruned freely.
+func (r Results) CheckArtifacts(result *evidence.Result) error {
+	for _, artifact := range result.Artifacts {
+		if artifact.Private {
+			continue
+		}
+		if info, err := os.Stat(r.ArtifactPath(result, artifact.Name)); err != nil || info.Size() != artifact.Bytes {
+			return fmt.Errorf("its %s is missing or damaged", artifact.Name)
+		}
+	}
+	return nil
+}
+
+// Check fails if results could not be stored, which is better known before the first job than after it.
+func (r Results) Check() error {
+	err := makeDir(r.runsDir())
+	if err == nil {
+		err = unix.Access(r.runsDir(), unix.W_OK)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write to the results folder %s: %w; give this user access, or name another with `results`", r, err)
+	}
+	return nil
 }

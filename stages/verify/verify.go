@@ -1,7 +1,84 @@
-// Package verify is the verify stage.
+// Package verify asks whether a checkpoint's files are whole, and are the ones that the config expects.
 package verify
 
-import "census/harness"
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/evidence"
+)
+
+const word = string(evidence.StageVerify)
+
+// Settings is stages.verify.
+type Settings struct {
+	config.Limits `yaml:",inline"`
+}
 
 // Stage is this stage's entry in the list of stages.
-var Stage = harness.Stage{Section: "verify"}
+var Stage = harness.Stage{Section: word, Settings: Settings{}, Words: []string{word}, Plan: plan}
+
+func plan(request harness.Request) ([]*harness.Task, error) {
+	var settings Settings
+	request.Config.Settings(word, &settings)
+	verifier, ok := request.Engine.(engine.Verifier)
+	if !ok {
+		return nil, fmt.Errorf("engine %s has no verifier; check the files under the engine that made them", request.Config.Engine)
+	}
+	protocol, inImage := verifier.VerifyProtocol()
+	needs := harness.NeedsFiles
+	if inImage {
+		needs = harness.NeedsImage
+	}
+	var tasks []*harness.Task
+	for _, checkpoint := range request.Config.Checkpoints {
+		tasks = append(tasks, &harness.Task{
+			Stage: evidence.StageVerify, Words: []string{harness.WordAll, word},
+			Checkpoint: checkpoint, Needs: needs, Limits: settings.Limits, Protocol: protocol,
+			Measure: func(ctx context.Context, job *harness.Job) error { return measure(ctx, verifier, job) },
+			Judge:   func(result *evidence.Result, entry *evidence.Entry) { judge(checkpoint, result, entry) },
+		})
+	}
+	return tasks, nil
+}
+
+func measure(ctx context.Context, verifier engine.Verifier, job *harness.Job) error {
+	verification, err := verifier.Verify(ctx, job.Session)
+	if err != nil {
+		return err
+	}
+	job.Result.Checks, job.Result.Model = verification.Checks, verification.Model
+	failed := slices.DeleteFunc(slices.Clone(verification.Checks), func(c evidence.Check) bool { return c.Outcome != evidence.Fail })
+	job.Result.Metrics[evidence.ChecksFailed] = float64(len(failed))
+	if len(failed) > 0 {
+		return evidence.Problemf(evidence.CauseBadCheckpoint, "%s: %s", failed[0].Name, failed[0].Detail).
+			Then("download or convert the checkpoint again")
+	}
+	return nil
+}
+
+// judge applies sha256 and accept_verify, which are expectations and not measurements.
+func judge(checkpoint config.Checkpoint, result *evidence.Result, entry *evidence.Entry) {
+	if result.Status == evidence.Error || len(result.Subject.Files) == 0 {
+		return
+	}
+	weights := result.Subject.Files[0]
+	switch actual := config.Digest(weights.SHA256); {
+	case checkpoint.SHA256 != "" && checkpoint.SHA256 != actual:
+		entry.Status = evidence.Failed
+		entry.Metrics[evidence.ChecksFailed]++
+		entry.Problem = evidence.Problemf(evidence.CauseBadCheckpoint,
+			"the SHA-256 of %s is %s, but the config's sha256 is %s", weights.Name, actual, checkpoint.SHA256).
+			Then("download the file again, or correct sha256")
+	case result.Status == evidence.Failed && checkpoint.AcceptVerify == actual:
+		entry.Notices = append(entry.Notices, "accept_verify lets this file's FAIL pass: "+result.Problem.Message)
+		entry.Status, entry.Problem = evidence.OK, nil
+		entry.Metrics[evidence.ChecksFailed] = 0
+	case result.Status == evidence.Failed && checkpoint.AcceptVerify != "":
+		entry.Notices = append(entry.Notices, fmt.Sprintf("accept_verify names another file; this one's SHA-256 is %s", actual))
+	}
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/evidence"
+	"census/harness/plain"
+	"census/harness/progress"
+	"census/harness/report"
+	"census/harness/store"
+	"census/stages"
+)
+
+func init() { commands = append(commands, newRunCommand) }
+
+func newRunCommand() *cobra.Command {
+	var options harness.Options
+	var dryRun, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "run [" + strings.Join(stages.Catalog.Words(), "|") + "]...",
+		Short: "Measure the config's checkpoints",
+		Long: `Measure the config's checkpoints, store the evidence and print a table.
+
+  all       verify, ref, cand and niah, plus probe and api where the config lists them (default)
+  verify    check each checkpoint's files, without a GPU
+  ref       the reference's perplexity, and the dump that candidates are scored against
+  cand      each candidate's perplexity, KL and top-1 agreement
+  niah      retrieval at depth; niah-cur is the reference alone, niah-new the candidates
+  probe     load time, and which context lengths work
+  api       checks of the served OpenAI routes
+
+A result is reused while its files and settings are unchanged.
+Exit codes: 0 all ok, 1 something failed, 2 usage or config, 3 something could not be measured.`,
+		Example:   "  census run all\n  census run cand --only q4 --quick\n  census run --dry-run",
+		ValidArgs: stages.Catalog.Words(),
+		RunE: func(cmd *cobra.Command, words []string) error {
+			options.Words = words
+			plan, err := loadPlan(cmd, configPath(cmd), options)
+			switch {
+			case err != nil:
+				return err
+			case dryRun:
+				return printPreview(cmd, plan, asJSON)
+			}
+			return runPlan(cmd, plan, asJSON)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&options.Only, "only", nil, "measure only the checkpoint `NAME`; may be repeated")
+	flags.StringArrayVar(&options.Corpora, "corpus", nil, "score only the corpus `NAME`; may be repeated")
+	flags.BoolVar(&options.Fresh, "fresh", false, "measure again instead of reusing results")
+	flags.BoolVar(&options.Quick, "quick", false, "stop a candidate's pass once its gates are decided")
+	flags.BoolVar(&dryRun, "dry-run", false, "print the plan and each podman run line, and run nothing")
+	flags.BoolVar(&asJSON, "json", false, "print the run's record instead of a table")
+	return cmd
+}
+
+func loadPlan(cmd *cobra.Command, path string, options harness.Options) (*harness.Plan, error) {
+	cfg, err := config.Load(path)
+	if err != nil {
+		return nil, usageError(err)
+	}
+	plan, err := harness.NewPlan(cmd.Context(), cfg, stages.Catalog, options)
+	if errors.As(err, new(harness.UsageError)) {
+		return nil, usageError(err)
+	}
+	return plan, err
+}
+
+// runCensus is `census run` for other commands.
+func runCensus(cmd *cobra.Command, path string, options harness.Options) error {
+	plan, err := loadPlan(cmd, path, options)
+	if err != nil {
+		return err
+	}
+	return runPlan(cmd, plan, false)
+}
+
+func runPlan(cmd *cobra.Command, plan *harness.Plan, asJSON bool) error {
+	printer := progress.New(cmd.ErrOrStderr())
+	run, runErr := plan.Run(cmd.Context(), printer)
+	printer.Close()
+
+	var printErr error
+	if asJSON {
+		printErr = printJSON(cmd.OutOrStdout(), run)
+	} else {
+		printErr = report.Run(cmd.OutOrStdout(), store.Results(plan.Config.Results), run)
+	}
+	return verdictStatus(run.Verdict, errors.Join(runErr, printErr, plan.Announce(cmd.Context(), run)))
+}
+
+// verdictStatus lets a failed checkpoint decide the exit code over anything else that went wrong.
+func verdictStatus(verdict evidence.Verdict, err error) error {
+	switch {
+	case verdict == evidence.VerdictFail:
+		return exitStatus{exitFailed, err}
+	case verdict == evidence.VerdictError || err != nil:
+		return exitStatus{exitError, err}
+	}
+	return nil
+}
+
+func printPreview(cmd *cobra.Command, plan *harness.Plan, asJSON bool) error {
+	preview, err := plan.DryRun(cmd.Context())
+	if err != nil || asJSON {
+		return cmp.Or(err, printJSON(cmd.OutOrStdout(), preview))
+	}
+	// All but the commands are comments, so that a line can be pasted into a shell with its heading.
+	var text strings.Builder
+	for _, job := range preview.Jobs {
+		fmt.Fprintf(&text, "# %s\n", plain.Line(fmt.Sprintf("%s: %s (%s)", job.Title, job.Action, job.Reason)))
+		if job.Command != "" {
+			fmt.Fprintln(&text, plain.Line(job.Command))
+		}
+	}
+	for _, note := range append(preview.Notices, preview.Estimate) {
+		if note != "" {
+			fmt.Fprintf(&text, "# %s\n", plain.Line(note))
+		}
+	}
+	_, err = io.WriteString(cmd.OutOrStdout(), text.String())
+	return err
+}
+
+func printJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

@@ -1,0 +1,88 @@
+package harness
+
+import (
+	"cmp"
+	"net/url"
+
+	"census/harness/config"
+	"census/harness/evidence"
+	"census/harness/plain"
+)
+
+// identify returns a result that has only its identity: everything that decides
+// whether two measurements ask the same question. Names and paths stay out of the key.
+func (c *census) identify(task *Task, on *device, input *evidence.Result) *evidence.Result {
+	cfg, job := c.Config, task.Job()
+	subject := evidence.Subject{Files: c.payloads[job.Checkpoint].identity, Overrides: evidence.Fields{}}
+	protocol := task.Protocol.With(nil)
+	result := &evidence.Result{
+		Schema: evidence.Version, Stage: job.Stage, Checkpoint: job.Checkpoint, Corpus: job.Corpus,
+		Host: evidence.Host{Name: on.Name},
+	}
+
+	if task.Checkpoint.Model != "" {
+		subject.Overrides["model"] = task.Checkpoint.Model
+	}
+	if task.Corpus != nil {
+		protocol[evidence.FieldCorpus] = string(c.texts[job.Corpus].digest)
+	}
+	if dump := dumpOf(input); dump != "" {
+		protocol[evidence.FieldDump] = string(dump)
+	} else if input != nil {
+		protocol["input"] = string(input.Key)
+	}
+	if task.Needs >= NeedsImage {
+		protocol[evidence.FieldEngine] = cfg.Engine
+	}
+	switch {
+	case cfg.URL != "":
+		// Nothing about this host bears on a server elsewhere.
+		protocol["url"] = withoutCredentials(cfg.URL)
+	case task.Needs >= NeedsGPU:
+		protocol[evidence.FieldBackend] = string(cfg.GPU)
+		if on.GPUModel != "" {
+			protocol[evidence.FieldGPUModel] = on.GPUModel
+		}
+		protocol, subject.Overrides = protocol.With(knobFields(cfg.Knobs)), subject.Overrides.With(knobFields(task.Checkpoint.Knobs))
+		result.Host.State = on.State
+		fallthrough
+	case task.Needs == NeedsImage:
+		protocol[evidence.FieldImage] = c.images[cfg.Image].Digest
+		if task.Checkpoint.Image != "" {
+			subject.Overrides[evidence.FieldImage] = c.images[task.Checkpoint.Image].Digest
+		}
+		result.Provenance.Image = c.imageName(task)
+	}
+	result.Subject, result.Protocol, result.Key = subject, protocol, evidence.KeyOf(job.Stage, subject, protocol)
+	return result
+}
+
+func (p *Plan) imageName(task *Task) string { return cmp.Or(task.Checkpoint.Image, p.Config.Image) }
+
+func dumpOf(result *evidence.Result) evidence.Digest {
+	if result == nil || result.Scoring == nil {
+		return ""
+	}
+	return result.Scoring.Dump
+}
+
+// knobFields leaves secrets out: they move no number, and a new key must not measure again.
+func knobFields(knobs config.Knobs) evidence.Fields {
+	fields := evidence.Fields{}
+	for name, value := range knobs {
+		if plain.IsSecret(name) {
+			value = plain.Redacted
+		}
+		fields[evidence.KnobPrefix+name] = value
+	}
+	return fields
+}
+
+func withoutCredentials(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	parsed.User, parsed.RawQuery = nil, ""
+	return parsed.String()
+}

@@ -1,0 +1,153 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"census/harness/config"
+	"census/harness/corpus"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/progress"
+	"census/harness/sources"
+	"census/harness/store"
+)
+
+// payload is a checkpoint's files on this host.
+type payload struct {
+	checkpoint config.Checkpoint
+	files      []engine.File
+	// hashes go with files. They are nil until every file is hashed.
+	hashes []store.Hashed
+	// identity is set with hashes, or from the cache for a deleted reference.
+	identity []evidence.File
+	deleted  bool
+	ready    bool
+	err      error
+}
+
+// text is a corpus on this host.
+type text struct {
+	corpus config.Corpus
+	stamp  store.Stamp
+	digest evidence.Digest
+	err    error
+}
+
+// checkInputs finds the local files that the chosen tasks need, and reports those that will not do.
+func (p *Plan) checkInputs() {
+	p.payloads, p.texts = map[string]*payload{}, map[string]*text{}
+	for _, chosen := range p.Tasks {
+		for task := chosen; task != nil; task = task.Input {
+			if name := task.Checkpoint.Name; p.payloads[name] == nil {
+				p.payloads[name] = p.locate(task.Checkpoint)
+			}
+			if task.Corpus != nil && p.texts[task.Corpus.Name] == nil {
+				p.texts[task.Corpus.Name] = p.readText(*task.Corpus)
+			}
+		}
+	}
+	for name, payload := range p.payloads {
+		if payload.err != nil {
+			p.Config.Problemf("checkpoints."+name+".path", "%v", payload.err)
+		}
+	}
+	for name, text := range p.texts {
+		if text.err != nil {
+			p.Config.Problemf("corpus."+name, "%v", text.err)
+		}
+	}
+}
+
+// locate lists a checkpoint's files, with their hashes if all are remembered. It reads and downloads nothing.
+func (p *Plan) locate(checkpoint config.Checkpoint) *payload {
+	found := &payload{checkpoint: checkpoint}
+	if sources.IsRemote(checkpoint) {
+		return found
+	}
+	if _, err := os.Stat(string(checkpoint.Path)); checkpoint.Path != "" && err != nil {
+		if checkpoint.Name == p.Config.Reference && checkpoint.SHA256 != "" && errors.Is(err, fs.ErrNotExist) {
+			found.identity, found.deleted = p.cache().KnownFiles(evidence.Digest(checkpoint.SHA256))
+		}
+		if found.ready = true; !found.deleted {
+			found.err = withNearestFile(err)
+		}
+		return found
+	}
+	if p.Engine == nil {
+		return found
+	}
+	if found.files, found.err = p.Engine.Files(checkpoint); found.err != nil {
+		found.ready = true
+		return found
+	}
+	hashes := make([]store.Hashed, len(found.files))
+	for i, file := range found.files {
+		var known bool
+		if hashes[i], known = p.cache().KnownHash(file.Path); !known {
+			return found
+		}
+	}
+	found.setHashes(hashes)
+	return found
+}
+
+func (p *payload) setHashes(hashes []store.Hashed) {
+	p.hashes, p.ready = hashes, true
+	for i, file := range p.files {
+		p.identity = append(p.identity,
+			evidence.File{Role: file.Role, Name: filepath.Base(file.Path), SHA256: hashes[i].SHA256, Bytes: hashes[i].Bytes})
+	}
+}
+
+// withNearestFile suggests the neighbour that a missing path probably meant.
+func withNearestFile(err error) error {
+	missing, ok := errors.AsType[*fs.PathError](err)
+	if !ok || !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	neighbours, _ := os.ReadDir(filepath.Dir(missing.Path))
+	names := make([]string, len(neighbours))
+	for i, neighbour := range neighbours {
+		names[i] = neighbour.Name()
+	}
+	if nearest, near := config.Nearest(filepath.Base(missing.Path), names); near && nearest != filepath.Base(missing.Path) {
+		return fmt.Errorf("there is no file %s (did you mean %q?)", missing.Path, nearest)
+	}
+	return fmt.Errorf("there is no file %s; correct the path, which starts at the config's folder", missing.Path)
+}
+
+func (p *Plan) readText(source config.Corpus) *text {
+	found := &text{corpus: source}
+	if source.Path == "" || source.Path.Remote() {
+		return found
+	}
+	var read corpus.Text
+	if found.stamp, found.err = store.StampOf(string(source.Path)); found.err == nil {
+		read, found.err = corpus.Read(string(source.Path))
+	}
+	if expected := evidence.Digest(source.SHA256); found.err == nil && expected != "" && expected != read.FileDigest && expected != read.Digest {
+		found.err = fmt.Errorf("the SHA-256 of %s is %s; correct sha256, or get the text again", source.Path, read.FileDigest)
+	}
+	found.digest, found.err = read.Digest, withNearestFile(found.err)
+	return found
+}
+
+// fetchTexts downloads the corpora that are URLs.
+func (p *Plan) fetchTexts(ctx context.Context, printer *progress.Printer) {
+	for name, remote := range p.texts {
+		if !remote.corpus.Path.Remote() {
+			continue
+		}
+		bar := printer.Start("fetch " + name)
+		local, err := sources.FetchCorpus(ctx, p.Config, remote.corpus, func(done, total int64) { bar.Update("downloading", done, total) })
+		bar.Done()
+		if remote.err = err; err == nil {
+			p.texts[name] = p.readText(local)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package judge
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"census/harness/config"
+	"census/harness/evidence"
+	"census/harness/store"
+)
+
+// defaultTolerance lists the metrics that are watched, and how far each may move as a share of its baseline.
+var defaultTolerance = map[evidence.Metric]float64{
+	evidence.PPL:     0.005,
+	evidence.KLMean:  0.10,
+	evidence.Top1:    0.01,
+	evidence.HitRate: 0.10,
+}
+
+const (
+	// klFloor keeps a KL near zero, of which any move is a large share, from failing on rounding.
+	klFloor = 1e-4
+	// sameWithin is the share below which a move is not worth a word.
+	sameWithin = 1e-6
+)
+
+// Series names the results that should repeat one another. It differs from a key in
+// two ways. A reference measured again may leave other bytes in its dump, so its key
+// stands for the dump. And an anchor is held to its numbers across images.
+func Series(result, input *evidence.Result, anchor bool) evidence.Key {
+	protocol := result.Protocol.With(nil)
+	if _, scoredAgainst := protocol[evidence.FieldDump]; scoredAgainst {
+		protocol[evidence.FieldDump] = string(input.Key)
+	}
+	if anchor {
+		delete(protocol, evidence.FieldImage)
+	}
+	return evidence.KeyOf(result.Stage, result.Subject, protocol)
+}
+
+// Drift compares a complete result with its series' baseline, and starts the series
+// if there is none. It is nil where nothing moved.
+func Drift(results store.Results, settings config.Drift, series evidence.Key, result *evidence.Result) (*evidence.Drift, error) {
+	tolerance := maps.Clone(defaultTolerance)
+	maps.Copy(tolerance, settings.Tolerance)
+	maps.DeleteFunc(tolerance, func(metric evidence.Metric, _ float64) bool {
+		_, measured := result.Metrics[metric]
+		return !measured
+	})
+	if len(tolerance) == 0 {
+		return nil, nil
+	}
+	pointer, err := results.Baseline(series)
+	switch {
+	case err != nil:
+		return nil, err
+	case pointer == nil:
+		return nil, results.StartSeries(series, result.Key, result.ID)
+	case pointer.Result == result.ID:
+		return nil, nil
+	}
+	baseline, err := results.Result(pointer.Key, pointer.Result)
+	if err != nil {
+		return nil, fmt.Errorf("%w; restore it, or delete baselines/%s in the results folder to start afresh", err, series)
+	}
+	return compare(series, baseline, result, tolerance), nil
+}
+
+func compare(series evidence.Key, baseline, result *evidence.Result, tolerance map[evidence.Metric]float64) *evidence.Drift {
+	drift := &evidence.Drift{Series: series, Baseline: baseline.ID, Outcome: evidence.Warning}
+	for _, metric := range slices.Sorted(maps.Keys(tolerance)) {
+		from, known := baseline.Metrics[metric]
+		move := evidence.Move{Metric: metric, From: from, To: result.Metrics[metric], Tolerance: tolerance[metric] * math.Abs(from)}
+		distance := math.Abs(move.To - from)
+		if !known || distance <= sameWithin*math.Abs(from) {
+			continue
+		}
+		if metric == evidence.KLMean {
+			move.Tolerance = max(move.Tolerance, klFloor)
+		}
+		if drift.Moves = append(drift.Moves, move); distance > move.Tolerance {
+			drift.Outcome = evidence.Fail
+		}
+	}
+	if len(drift.Moves) == 0 {
+		return nil
+	}
+	drift.Changes = surroundings(baseline).Changes(surroundings(result))
+	return drift
+}
+
+func surroundings(result *evidence.Result) evidence.Fields {
+	return result.Host.State.With(evidence.Fields{"host": result.Host.Name, evidence.FieldImage: result.Protocol[evidence.FieldImage]})
+}
+
+// Accept makes each drifted result of a config the baseline of its series, and returns their entries.
+// Only a job's latest entry counts. Names, if any, limit it to those checkpoints.
+func Accept(results store.Results, configID evidence.Digest, names []string) ([]evidence.Entry, error) {
+	var accepted []evidence.Entry
+	for _, entry := range results.LatestEntries(configID) {
+		if entry.Drift == nil || len(names) > 0 && !slices.Contains(names, entry.Checkpoint) {
+			continue
+		}
+		if current, err := results.Baseline(entry.Drift.Series); err == nil && current != nil && current.Result == entry.Result {
+			continue
+		}
+		if err := results.AcceptBaseline(entry.Drift.Series, entry.Key, entry.Result, store.NewID(time.Now())); err != nil {
+			return accepted, err
+		}
+		accepted = append(accepted, entry)
+	}
+	return accepted, nil
+}

@@ -1,0 +1,201 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/sources"
+	"census/harness/store"
+)
+
+// Options say which part of a census to run, and how.
+type Options struct {
+	// Words are the stage words. None means WordAll.
+	Words []string
+	// Only and Corpora keep the tasks of these checkpoints and texts.
+	Only, Corpora []string
+	Fresh, Quick  bool
+}
+
+// Plan is a config that has been checked, and the tasks chosen from it.
+type Plan struct {
+	Config *config.Config
+	Engine engine.Engine
+	// Tasks are in the order that one device runs them. A task's Input comes before it, if it is among them.
+	Tasks   []*Task
+	Notices []string
+	Options Options
+
+	payloads map[string]*payload
+	texts    map[string]*text
+}
+
+func (p *Plan) results() store.Results { return store.Results(p.Config.Results) }
+func (p *Plan) cache() store.Cache     { return store.Cache(p.Config.Cache) }
+
+// UsageError is a mistake in the options, or wraps the config.Problems.
+type UsageError struct{ error }
+
+func (e UsageError) Unwrap() error { return e.error }
+
+// NewPlan checks the config against its engine and every stage, and starts nothing.
+// The error is a UsageError, or a Hub that could not be listed.
+func NewPlan(ctx context.Context, cfg *config.Config, catalog Catalog, options Options) (*Plan, error) {
+	if len(options.Words) == 0 {
+		options.Words = []string{WordAll}
+	}
+	if err := checkNames("stage", options.Words, catalog.Words()); err != nil {
+		return nil, UsageError{err}
+	}
+	notices, err := sources.Expand(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Config: cfg, Engine: catalog.newEngine(cfg), Notices: notices, Options: options}
+	tasks, refusal := plan.allTasks(catalog)
+	plan.Tasks = slices.DeleteFunc(tasks, func(task *Task) bool { return !options.selects(task) })
+	plan.checkInputs()
+	if err := cmp.Or(cfg.Err(), refusal, plan.checkSelection()); err != nil {
+		return nil, UsageError{err}
+	}
+	slices.SortStableFunc(plan.Tasks, plan.runOrder())
+	return plan, nil
+}
+
+// Words lists the arguments of `census run`.
+func (c Catalog) Words() []string {
+	words := []string{WordAll}
+	for _, stage := range c.Stages {
+		words = append(words, stage.Words...)
+	}
+	return words
+}
+
+// newEngine returns nil for an unknown engine.
+func (c Catalog) newEngine(cfg *config.Config) engine.Engine {
+	var names []string
+	for _, definition := range c.Engines {
+		if strings.EqualFold(definition.Name, cfg.Engine) {
+			cfg.Engine = definition.Name
+			return definition.New(cfg)
+		}
+		names = append(names, definition.Name)
+	}
+	cfg.Problemf("engine", "unknown engine %q (%s)", cfg.Engine, config.Suggest(cfg.Engine, names))
+	return nil
+}
+
+// allTasks asks every stage, chosen or not, so that all of a config's mistakes show at once.
+func (p *Plan) allTasks(catalog Catalog) (tasks []*Task, refusal error) {
+	var sections []string
+	for _, stage := range catalog.Stages {
+		sections = append(sections, stage.Section)
+		planned, err := stage.Plan(Request{Config: p.Config, Engine: p.Engine, Quick: p.Options.Quick})
+		named := overlap(stage.Words, p.Options.Words)
+		if missing, ok := errors.AsType[Missing](err); ok && (named || slices.Contains(p.Options.Words, WordAll)) {
+			p.Config.Problemf(missing.Setting, "%s", missing.Why)
+		} else if named {
+			refusal = cmp.Or(refusal, err)
+		}
+		tasks = append(tasks, planned...)
+	}
+	for _, section := range slices.Sorted(maps.Keys(p.Config.Stages)) {
+		if !slices.Contains(sections, section) {
+			p.Config.Problemf("stages."+section, "unknown key %q (%s)", section, suggestSection(section, catalog, sections))
+		}
+	}
+	for key := range p.Config.Gates {
+		stage, _ := config.GateTarget(key)
+		if stage != "" && p.Engine != nil && !slices.ContainsFunc(tasks, func(task *Task) bool { return task.Stage == stage }) &&
+			!slices.ContainsFunc(catalog.Stages, func(s Stage) bool { return slices.Contains(s.Words, string(stage)) }) {
+			p.Config.Problemf("gates."+key, "unknown stage %q (%s)", stage, config.Suggest(string(stage), catalog.Words()[1:]))
+		}
+	}
+	return tasks, refusal
+}
+
+func suggestSection(typed string, catalog Catalog, sections []string) string {
+	for _, stage := range catalog.Stages {
+		if slices.Contains(stage.Words, typed) {
+			return fmt.Sprintf("its settings are under %q", stage.Section)
+		}
+	}
+	return config.Suggest(typed, sections)
+}
+
+func (o Options) selects(task *Task) bool {
+	return overlap(task.Words, o.Words) &&
+		(len(o.Only) == 0 || slices.Contains(o.Only, task.Checkpoint.Name)) &&
+		(len(o.Corpora) == 0 || task.Corpus == nil || slices.Contains(o.Corpora, task.Corpus.Name))
+}
+
+func (p *Plan) checkSelection() error {
+	var checkpoints, corpora []string
+	for _, checkpoint := range p.Config.Checkpoints {
+		checkpoints = append(checkpoints, checkpoint.Name)
+	}
+	for _, corpus := range p.Config.Corpora {
+		corpora = append(corpora, corpus.Name)
+	}
+	err := cmp.Or(checkNames("checkpoint", p.Options.Only, checkpoints), checkNames("corpus", p.Options.Corpora, corpora))
+	if err == nil && len(p.Tasks) == 0 {
+		return fmt.Errorf("nothing to run: %s applies to none of the chosen checkpoints; add a candidate, or choose another stage",
+			strings.Join(p.Options.Words, ", "))
+	}
+	return err
+}
+
+func checkNames(kind string, typed, known []string) error {
+	for _, name := range typed {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("unknown %s %q (%s)", kind, name, config.Suggest(name, known))
+		}
+	}
+	return nil
+}
+
+// runOrder keeps the catalog's order, but gathers a checkpoint's server tasks so that they share a model load.
+func (p *Plan) runOrder() func(a, b *Task) int {
+	place := map[string]int{}
+	for i, checkpoint := range p.Config.Checkpoints {
+		place[checkpoint.Name] = i + 2
+	}
+	place[p.Config.Reference] = 1
+	rank := func(task *Task) int {
+		if task.Needs != NeedsServer {
+			return 0
+		}
+		return place[task.Checkpoint.Name]
+	}
+	return func(a, b *Task) int { return cmp.Compare(rank(a), rank(b)) }
+}
+
+func overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(word string) bool { return slices.Contains(b, word) })
+}
+
+// Job names the task's measurement.
+func (t *Task) Job() evidence.Job {
+	job := evidence.Job{Stage: t.Stage, Checkpoint: t.Checkpoint.Name}
+	if t.Corpus != nil {
+		job.Corpus = t.Corpus.Name
+	}
+	return job
+}
+
+// Title names a task in progress lines. The corpus is left out where there is only one.
+func (p *Plan) Title(task *Task) string {
+	title := string(task.Stage) + " " + task.Checkpoint.Name
+	if task.Corpus != nil && len(p.Config.Corpora) > 1 {
+		title += " on " + task.Corpus.Name
+	}
+	return title
+}

@@ -1,0 +1,34 @@
+package store
+
+import (
+	"slices"
+
+	"census/harness/evidence"
+)
+
+// recentEntries bounds how far back LatestEntries reads.
+const recentEntries = 5000
+
+// LatestEntries returns, for each job of the recent runs, its newest entry that has a
+// complete result. A config ID limits that to one config's runs.
+func (r Results) LatestEntries(configID evidence.Digest) []evidence.Entry {
+	ids, _ := r.RunIDs() // without records there is no past
+	var latest []evidence.Entry
+	seen, read := map[evidence.Job]bool{}, 0
+	for _, id := range slices.Backward(ids) {
+		run, err := r.Run(id)
+		if err != nil || configID != "" && run.Config != configID {
+			continue
+		}
+		for _, entry := range run.Results {
+			if entry.Result != "" && entry.Status != evidence.Error && !entry.Partial && !seen[entry.Job()] {
+				seen[entry.Job()] = true
+				latest = append(latest, entry)
+			}
+		}
+		if read += len(run.Results); read >= recentEntries {
+			break
+		}
+	}
+	return latest
+}
