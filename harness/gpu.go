@@ -83,10 +83,8 @@ func (c *census) clearGPU(ctx context.Context) error {
 	if c.paused, c.clearErr = systemd.Pause(ctx, c.Config.StopUnits); len(c.paused.Units()) > 0 {
 		c.printer.Printf("stopped %s", strings.Join(c.paused.Units(), ", "))
 		// Whatever they held must be free before it becomes the baseline of the first job.
-		for _, d := range c.devices {
-			if err := host.Settle(ctx, c.Config.GPU, d.index); err != nil {
-				c.noticef("%v", err)
-			}
+		if err := host.AwaitRelease(ctx); err != nil {
+			c.noticef("%v", err)
 		}
 	}
 	return c.clearErr

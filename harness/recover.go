@@ -32,7 +32,7 @@ func recoverHost(ctx context.Context, printer *progress.Printer, podman *contain
 			removed, removeErr := removeAbandoned(ctx, client)
 			if err = errors.Join(err, removeErr); removed > 0 {
 				printer.Printf("removed %d container(s) that a killed census left behind", removed)
-				err = errors.Join(err, host.Settle(ctx, host.Backend(), nil))
+				err = errors.Join(err, host.AwaitRelease(ctx))
 			}
 		}
 	}
