@@ -1,0 +1,135 @@
+// Package doctor checks that a host can run a census, and says how to mend one that cannot.
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"census/harness/config"
+	"census/harness/host"
+	"census/harness/plain"
+	"census/harness/podman"
+	"census/harness/systemd"
+)
+
+// Input is what a census is about to need.
+type Input struct {
+	Config *config.Config
+	// Podman is nil where PodmanErr says why, or where the census starts no container.
+	Podman    *podman.Client
+	PodmanErr error
+	// Files must be readable.
+	Files []string
+	// Disk is the bytes about to be written under each folder, which need not exist yet.
+	Disk map[string]int64
+	// Root is host.This unless a test has laid out another.
+	Root host.Root
+}
+
+// examination is one pass of the checks.
+type examination struct {
+	Input
+	Findings
+	info func() (podman.Info, error)
+}
+
+// Check makes the checks that are cheap enough to come before every census. It starts no container.
+func Check(ctx context.Context, in Input) Findings {
+	e := examine(ctx, in)
+	e.checkHost(ctx)
+	return e.Findings
+}
+
+// Thorough is Check, and then a trial container with these labels.
+func Thorough(ctx context.Context, in Input, labels map[string]string) Findings {
+	e := examine(ctx, in)
+	if in.Podman != nil {
+		e.describePodman()
+	}
+	e.checkHost(ctx)
+	if in.Podman != nil && in.Config.Image != "" {
+		e.checkImages(ctx, labels)
+	}
+	return e.Findings
+}
+
+func examine(ctx context.Context, in Input) *examination {
+	in.Root = cmp.Or(in.Root, host.This)
+	return &examination{Input: in, info: sync.OnceValues(func() (podman.Info, error) { return in.Podman.Info(ctx) })}
+}
+
+func (e *examination) checkHost(ctx context.Context) {
+	if e.PodmanErr != nil {
+		e.failWith("podman", e.PodmanErr)
+	}
+	if e.Config.URL == "" {
+		e.checkGPUs()
+		e.checkSELinux()
+	}
+	if len(e.Config.StopUnits) > 0 {
+		if err := systemd.CheckUnits(ctx, e.Config.StopUnits); err != nil {
+			e.failWith("units", err)
+		} else {
+			e.pass("units", "systemd knows %s", strings.Join(e.Config.StopUnits, ", "))
+		}
+	}
+	e.checkFiles()
+	e.checkDisk()
+}
+
+// ownService reports whether containers get this process's groups and limits.
+func ownService() bool { return os.Getenv("CONTAINER_HOST") == "" }
+
+func (e *examination) describePodman() {
+	info, err := e.info()
+	if err != nil {
+		e.failWith("podman", err)
+		return
+	}
+	mode := "as root"
+	if info.Rootless {
+		mode = "rootless"
+	}
+	if !ownService() {
+		mode += ", at CONTAINER_HOST, whose groups and limits apply"
+	}
+	e.pass("podman", "%s with %s, %s", e.Podman.Version(), info.Runtime, mode)
+}
+
+func (e *examination) enforcing() bool { return e.Root.Read("sys/fs/selinux/enforce") == "1" }
+
+// checkSELinux has nothing to predict. What a policy still denies shows in the trial container.
+func (e *examination) checkSELinux() {
+	if e.enforcing() {
+		e.pass("SELinux", "enforcing; containers run without label separation, so no file is relabelled")
+	} else {
+		e.pass("SELinux", "not enforcing")
+	}
+}
+
+func (e *examination) checkImages(ctx context.Context, labels map[string]string) {
+	names := []string{e.Config.Image}
+	for _, checkpoint := range e.Config.Checkpoints {
+		if checkpoint.Image != "" && !slices.Contains(names, checkpoint.Image) {
+			names = append(names, checkpoint.Image)
+		}
+	}
+	for i, name := range names {
+		switch image, err := e.Podman.Image(ctx, name); {
+		case errors.Is(err, podman.ErrNoImage):
+			e.warn("image", "`"+plain.Shell("podman", "pull", name)+"`, or leave it to the first run", "%s is not on this host", name)
+		case err != nil:
+			e.failWith("image", err)
+		default:
+			e.pass("image", "%s is %.19s", name, image.Digest)
+			if i == 0 && e.Err() == nil {
+				e.tryContainer(ctx, image, labels)
+			}
+		}
+	}
+}
