@@ -1,0 +1,222 @@
+package harness_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"census/harness"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/store"
+)
+
+var (
+	allMeasured = []string{"verify base ok", "verify tuned ok", "ref base ok", "cand tuned ok"}
+	allReused   = []string{"verify base ok*", "verify tuned ok*", "ref base ok*", "cand tuned ok*"}
+)
+
+func TestSameInputsRunOnce(t *testing.T) {
+	l := newLab(t)
+	first := l.run()
+	assert.Equal(t, allMeasured, summary(first))
+	assert.Equal(t, evidence.VerdictNotJudged, first.Verdict)
+	assert.InDelta(t, 1.6487, first.Results[3].Metrics[evidence.PPLRatio], 1e-4)
+	assert.Equal(t, allReused, summary(l.run()))
+	assert.Equal(t, allMeasured, summary(l.runWith(t.Context(), harness.Options{Fresh: true})))
+}
+
+func TestNamesPathsAndGatesAreNoPartOfTheKey(t *testing.T) {
+	l := newLab(t)
+	l.run()
+	require.NoError(t, os.Rename(l.path("tuned.bin"), l.path("moved.bin")))
+	l.edit("tuned: tuned.bin", "renamed: moved.bin")
+	l.write("corpus.txt", "\ufeffsome text\r\n")
+	l.config += "gates: {ppl_ratio: {max: 1.5}}\n"
+	run := l.run()
+	assert.Equal(t, []string{"verify base ok*", "verify renamed ok*", "ref base ok*", "cand renamed failed*"}, summary(run))
+	assert.Equal(t, evidence.VerdictFail, run.Verdict)
+}
+
+func TestEachReasonToMeasureAgain(t *testing.T) {
+	remove := func(pattern string) func(*lab) {
+		return func(l *lab) {
+			files, _ := filepath.Glob(l.path(pattern))
+			require.NotEmpty(l.tb, files)
+			for _, file := range files {
+				require.NoError(l.tb, os.Remove(file))
+			}
+		}
+	}
+	for reason, test := range map[string]struct {
+		change func(*lab)
+		passes []string
+	}{
+		"file.weights changed":       {func(l *lab) { l.write("tuned.bin", "1.6") }, []string{"tuned"}},
+		"dump changed":               {func(l *lab) { l.write("base.bin", "1.1") }, []string{"base", "tuned"}},
+		"corpus changed":             {func(l *lab) { l.write("corpus.txt", "other") }, []string{"base", "tuned"}},
+		"seq changed from 0 to 1024": {func(l *lab) { l.config += "stages: {ppl: {seq: 1k}}" }, []string{"base", "tuned"}},
+		"older than reuse_for (1ms)": {func(l *lab) { l.config += "reuse_for: 1ms" }, []string{"base", "tuned"}},
+		"no longer in the cache":     {remove("cache/dumps/*"), []string{"base"}},
+		"positions.bin is missing":   {remove("results/measurements/*/*.positions.bin"), []string{"base", "tuned"}},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			l := newLab(t)
+			l.run()
+			test.change(l)
+			l.run()
+			assert.Equal(t, test.passes, l.passes)
+			assert.Contains(t, l.output.String(), reason)
+		})
+	}
+}
+
+func TestCandFindsItsReferenceByKey(t *testing.T) {
+	l := newLab(t)
+	run := l.run("cand")
+	assert.Equal(t, []string{"cand tuned skipped"}, summary(run))
+	assert.Equal(t, "run `census run ref` first", run.Results[0].Problem.Next)
+	assert.Equal(t, evidence.VerdictError, run.Verdict)
+
+	l.run("ref")
+	assert.Equal(t, []string{"cand tuned ok"}, summary(l.run("cand")))
+	l.write("base.bin", "1.2")
+	assert.Contains(t, l.run("cand").Results[0].Problem.Message, "file.weights changed")
+}
+
+func TestAllGoesOnAfterAFailure(t *testing.T) {
+	l := newLab(t)
+	l.write("base.bin", "1.0 crash")
+	l.write("tuned.bin", "1.5 torn")
+	run := l.run()
+	assert.Equal(t, []string{"verify base ok", "verify tuned failed", "ref base error", "cand tuned skipped"}, summary(run))
+	stored, err := store.Results(l.path("results")).Result(run.Results[2].Key, run.Results[2].Result)
+	require.NoError(t, err)
+	assert.Equal(t, evidence.CauseGPUFault, stored.Problem.Cause)
+
+	// A failure is a finding and is reused. An error is not.
+	assert.Equal(t, []string{"verify base ok*", "verify tuned failed*", "ref base error", "cand tuned skipped"}, summary(l.run()))
+	l.write("base.bin", "1.0")
+	assert.Equal(t, "cand tuned ok", summary(l.run())[3])
+}
+
+func TestExpectationsNeverMeasureAgain(t *testing.T) {
+	l := newLab(t)
+	l.write("tuned.bin", "1.5 torn")
+	l.run("verify")
+	torn := string(store.DigestOf([]byte("1.5 torn")))
+	l.edit("base: base.bin", "base: {path: base.bin, sha256: "+torn+"}")
+	l.edit("tuned: tuned.bin", "tuned: {path: tuned.bin, accept_verify: "+torn+"}")
+	assert.Equal(t, []string{"verify base failed*", "verify tuned ok*"}, summary(l.run("verify")))
+	l.write("tuned.bin", "1.6 torn")
+	assert.Equal(t, "verify tuned failed", summary(l.run("verify"))[1])
+}
+
+func TestPartialResultNeverStandsInForAFullOne(t *testing.T) {
+	l := newLab(t)
+	l.config += "gates: {kl_mean: {max: 1}}\n"
+	quick := harness.Options{Quick: true}
+	assert.Equal(t, evidence.VerdictProvisional, l.runWith(t.Context(), quick).Verdict)
+	assert.Equal(t, evidence.VerdictPass, l.run().Verdict)
+	assert.Equal(t, []string{"tuned"}, l.passes)
+	assert.Equal(t, allReused, summary(l.runWith(t.Context(), quick)))
+}
+
+func TestNoNumberFromABrokenJob(t *testing.T) {
+	for cause, breakIt := range map[evidence.Cause]func(*lab){
+		evidence.CauseNotFinite:   func(l *lab) { l.write("base.bin", "NaN") },
+		evidence.CauseFileChanged: func(l *lab) { l.during = func(context.Context, *engine.Session) { l.write("base.bin", "1.0") } },
+		evidence.CauseTimeout:     func(l *lab) { l.write("base.bin", "1.0 1h"); l.config += "stages: {ppl: {timeout: 20ms}}" },
+		evidence.CauseStalled:     func(l *lab) { l.write("base.bin", "1.0 1h"); l.config += "stages: {ppl: {stall: 20ms}}" },
+	} {
+		l := newLab(t)
+		breakIt(l)
+		entry := l.run("ref").Results[0]
+		assert.Equal(t, cause, entry.Problem.Cause)
+		assert.Empty(t, entry.Metrics)
+		assert.NoDirExists(t, l.path("cache/dumps"))
+	}
+}
+
+func TestInterruptedRunResumes(t *testing.T) {
+	l := newLab(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	l.during = func(_ context.Context, s *engine.Session) {
+		if s.Checkpoint.Name == "tuned" {
+			interrupt()
+		}
+	}
+	run := l.runWith(ctx, harness.Options{})
+	assert.True(t, run.Interrupted)
+	assert.Equal(t, evidence.CauseInterrupted, run.Results[3].Problem.Cause)
+	l.during = nil
+	l.run()
+	assert.Equal(t, []string{"tuned"}, l.passes)
+}
+
+func TestPinnedReferenceMayBeDeleted(t *testing.T) {
+	l := newLab(t)
+	l.run()
+	require.NoError(t, os.Remove(l.path("base.bin")))
+	_, err := l.plan(harness.Options{})
+	require.ErrorContains(t, err, "census.yaml:8: checkpoints.base.path: there is no file")
+
+	l.edit("base: base.bin", "base: {path: base.bin, sha256: "+string(store.DigestOf([]byte("1.0")))+"}")
+	l.config += "reuse_for: 1ms\n"
+	assert.Equal(t, []string{"verify base ok*", "verify tuned ok", "ref base ok*", "cand tuned ok"}, summary(l.run()))
+}
+
+func TestSecretsStayOutOfEvidence(t *testing.T) {
+	l := newLab(t)
+	l.config += "knobs: {HALOGEN_API_KEY: hunter2-key}\n"
+	l.during = func(_ context.Context, s *engine.Session) {
+		_, _ = s.Write([]byte("key is hunter2-key\n"))
+		s.Noticef("used hunter2-key")
+	}
+	l.run()
+	files, _ := filepath.Glob(l.path("results/*/*/*"))
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		require.NoError(t, err)
+		assert.NotContains(t, string(content), "hunter2", file)
+	}
+}
+
+func TestGCIsToldWhichDumpsAreNeeded(t *testing.T) {
+	l := newLab(t)
+	l.run()
+	l.write("base.bin", "1.1")
+	l.run()
+	plan, err := l.plan(harness.Options{})
+	require.NoError(t, err)
+	needed, err := plan.NeededDumps(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, map[evidence.Digest]bool{store.DigestOf([]byte("1.1corpus")): true}, needed)
+}
+
+func TestUsageErrors(t *testing.T) {
+	l := newLab(t)
+	for want, options := range map[string]harness.Options{
+		`unknown stage "verfy" (did you mean "verify"?)`:    {Words: []string{"verfy"}},
+		`unknown checkpoint "tund" (did you mean "tuned"?)`: {Only: []string{"tund"}},
+		"nothing to run": {Words: []string{"ref"}, Only: []string{"tuned"}},
+	} {
+		_, err := l.plan(options)
+		assert.ErrorContains(t, err, want)
+	}
+
+	l.edit("tuned.bin", "tunde.bin")
+	l.edit("corpus: corpus.txt\n", "")
+	l.config += "stages: {cand: {}, ppl: {sqe: 1}}\ngates: {rfe.ppl: {max: 1}}\n"
+	_, err := l.plan(harness.Options{})
+	for _, want := range []string{
+		"corpus: ref and cand need a text", `did you mean "tuned.bin"?`, `its settings are under "ppl"`, `did you mean "seq"?`, `did you mean "ref"?`,
+	} {
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,164 @@
+package harness_test
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/progress"
+	"census/stages/ppl"
+	"census/stages/verify"
+)
+
+// lab runs the real planner, store and stages against an engine that needs no container.
+// A checkpoint is a file that holds its NLL, and optionally a time to take and a fault.
+type lab struct {
+	tb     testing.TB
+	dir    string
+	config string
+	// during runs inside each pass.
+	during func(ctx context.Context, s *engine.Session)
+
+	mu     sync.Mutex
+	passes []string
+	output bytes.Buffer
+}
+
+const labConfig = `
+engine: fake
+url: http://127.0.0.1:1
+cache: cache
+corpus: corpus.txt
+reference: base
+checkpoints:
+  base: base.bin
+  tuned: tuned.bin
+`
+
+func newLab(tb testing.TB) *lab {
+	tb.Helper()
+	l := &lab{tb: tb, dir: tb.TempDir(), config: labConfig}
+	tb.Setenv("XDG_STATE_HOME", l.dir)
+	l.write("corpus.txt", "some text\n")
+	l.write("base.bin", "1.0")
+	l.write("tuned.bin", "1.5")
+	return l
+}
+
+func (l *lab) path(name string) string { return filepath.Join(l.dir, name) }
+
+func (l *lab) write(name, content string) {
+	l.tb.Helper()
+	require.NoError(l.tb, os.WriteFile(l.path(name), []byte(content), 0o600))
+}
+
+func (l *lab) edit(old, replacement string) {
+	l.tb.Helper()
+	require.Contains(l.tb, l.config, old)
+	l.config = strings.ReplaceAll(l.config, old, replacement)
+}
+
+func (l *lab) plan(options harness.Options) (*harness.Plan, error) {
+	cfg, err := config.Parse(l.path("census.yaml"), []byte(l.config))
+	require.NoError(l.tb, err)
+	return harness.NewPlan(l.tb.Context(), cfg, harness.Catalog{
+		Stages:  []harness.Stage{verify.Stage, ppl.Stage},
+		Engines: []engine.Definition{{Name: "fake", New: func(*config.Config) engine.Engine { return l }}},
+	}, options)
+}
+
+func (l *lab) run(words ...string) *evidence.Run {
+	l.tb.Helper()
+	return l.runWith(l.tb.Context(), harness.Options{Words: words})
+}
+
+func (l *lab) runWith(ctx context.Context, options harness.Options) *evidence.Run {
+	l.tb.Helper()
+	l.passes = nil
+	l.output.Reset()
+	plan, err := l.plan(options)
+	require.NoError(l.tb, err)
+	run, err := plan.Run(ctx, progress.New(&l.output))
+	require.NoError(l.tb, err)
+	return run
+}
+
+// summary gives each entry as "stage checkpoint status", with a star if it was reused.
+func summary(run *evidence.Run) (lines []string) {
+	for _, entry := range run.Results {
+		line := strings.Join([]string{string(entry.Stage), entry.Checkpoint, string(entry.Status)}, " ")
+		if entry.Reused {
+			line += "*"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func (*lab) Files(checkpoint config.Checkpoint) ([]engine.File, error) {
+	return []engine.File{{Role: evidence.RoleWeights, Path: string(checkpoint.Path)}}, nil
+}
+
+func (*lab) VerifyProtocol() (evidence.Fields, bool) {
+	return evidence.Fields{"verifier": "fake"}, false
+}
+
+func (*lab) Verify(_ context.Context, s *engine.Session) (engine.Verification, error) {
+	content, err := os.ReadFile(s.Weights())
+	check := evidence.Check{Name: "weights", Outcome: evidence.Pass}
+	if bytes.Contains(content, []byte("torn")) {
+		check.Outcome, check.Detail = evidence.Fail, "torn"
+	}
+	return engine.Verification{Checks: []evidence.Check{check}}, err
+}
+
+func (*lab) PlanScore(settings *engine.ScoreSettings, _ bool) evidence.Fields {
+	return evidence.Fields{"seq": strconv.Itoa(int(settings.Seq))}
+}
+
+func (l *lab) Score(ctx context.Context, s *engine.Session, request engine.ScoreRequest) (engine.Score, error) {
+	l.mu.Lock()
+	l.passes = append(l.passes, s.Checkpoint.Name)
+	l.mu.Unlock()
+	content, err := os.ReadFile(s.Weights())
+	if err != nil {
+		return engine.Score{}, err
+	}
+	if l.during != nil {
+		l.during(ctx, s)
+	}
+	words := strings.Fields(string(content))
+	if took, err := time.ParseDuration(words[len(words)-1]); err == nil {
+		select {
+		case <-time.After(took):
+		case <-ctx.Done():
+		}
+	}
+	if slices.Contains(words, "crash") {
+		return engine.Score{}, evidence.Problemf(evidence.CauseGPUFault, "the GPU faulted")
+	}
+	nll, _ := strconv.ParseFloat(words[0], 32)
+	score := engine.Score{Positions: []evidence.Position{{Offset: 1, NLL: float32(nll)}, {Offset: 2, NLL: float32(nll)}}}
+	if score.Partial = len(request.StopOn) > 0; request.Reference {
+		err = os.WriteFile(request.Dump, append(content, request.Corpus.Name...), 0o600)
+	} else {
+		_, err = os.Stat(request.Dump)
+	}
+	if ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return score, err
+}
