@@ -77,16 +77,14 @@ func gather(scans map[string]*scan) split {
 	} else if count, _ := first.header.Metadata[gguf.KeySplitCount].Int(); count > 1 {
 		s.count = int(min(count, math.MaxUint16)) // llama.cpp keeps it in 16 bits
 	}
-	for number, found := 1, 0; number <= s.count || found < len(scans); number++ {
-		one := scans[shardRole(number)]
-		if one == nil {
-			s.missing = append(s.missing, number)
-			continue
-		}
-		if found++; one.err != nil {
+	for number := 1; number <= s.count || len(s.shards)+len(s.broken) < len(scans); number++ {
+		switch one := scans[shardRole(number)]; {
+		case one != nil && one.err != nil:
 			s.broken[number] = errors.Unwrap(one.err) // less its path
-		} else {
+		case one != nil:
 			s.shards = append(s.shards, shard{one.header, number, one.weights.Spoiled})
+		case number <= s.count:
+			s.missing = append(s.missing, number)
 		}
 	}
 	return s
