@@ -11,6 +11,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 	bus "github.com/godbus/dbus/v5"
@@ -88,14 +89,27 @@ const jobDone = "done"
 
 func (m manager) start(ctx context.Context, name string) (job, error) {
 	ended := make(job, 1)
-	_, err := m.StartUnitContext(ctx, name, "replace", ended)
-	return ended, refusal(err, "start", name)
+	if _, err := m.StartUnitContext(ctx, name, "replace", ended); err != nil {
+		return nil, fmt.Errorf("start %s: %w", name, err)
+	}
+	return ended, nil
 }
 
 func (m manager) stop(ctx context.Context, name string) (job, error) {
 	ended := make(job, 1)
-	_, err := m.StopUnitContext(ctx, name, "replace", ended)
-	return ended, refusal(err, "stop", name)
+	if _, err := m.StopUnitContext(ctx, name, "replace", ended); err != nil {
+		return nil, fmt.Errorf("stop %s: %w", name, err)
+	}
+	return ended, nil
+}
+
+// run starts a unit and waits for the outcome.
+func (m manager) run(ctx context.Context, name string) (string, error) {
+	starting, err := m.start(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return starting.wait(ctx)
 }
 
 func (j job) wait(ctx context.Context) (string, error) {
@@ -108,23 +122,25 @@ func (j job) wait(ctx context.Context) (string, error) {
 }
 
 const polkitRule = `polkit.addRule(function(action, subject) {
-  if (action.id == "org.freedesktop.systemd1.manage-units" && action.lookup("unit") == %q &&
-      ["start", "stop"].indexOf(action.lookup("verb")) >= 0 && subject.user == %q) return polkit.Result.YES;
+  if (action.id == "org.freedesktop.systemd1.manage-units" && subject.user == %q &&
+      %s.indexOf(action.lookup("unit")) >= 0 &&
+      ["start", "stop"].indexOf(action.lookup("verb")) >= 0) return polkit.Result.YES;
 });`
 
-// refusal adds the way out where polkit said no.
-func refusal(err error, verb, name string) error {
-	if err == nil {
-		return nil
+// withPolkitRule adds the way out where polkit said no. The rule covers every system unit given.
+func withPolkitRule(err error, units []unitID) error {
+	reply, _ := errors.AsType[bus.Error](err)
+	if reply.Name != "org.freedesktop.DBus.Error.AccessDenied" && reply.Name != "org.freedesktop.DBus.Error.InteractiveAuthorizationRequired" {
+		return err
 	}
-	var reply bus.Error
-	errors.As(err, &reply)
-	switch reply.Name {
-	case "org.freedesktop.DBus.Error.AccessDenied", "org.freedesktop.DBus.Error.InteractiveAuthorizationRequired":
-		return fmt.Errorf("%s %s: %w\nto allow it, save this as /etc/polkit-1/rules.d/50-census.rules:\n"+polkitRule,
-			verb, name, err, name, userName())
+	var names []string
+	for _, u := range units {
+		if u.scope == System {
+			names = append(names, strconv.Quote(u.name))
+		}
 	}
-	return fmt.Errorf("%s %s: %w", verb, name, err)
+	return fmt.Errorf("%w\nto allow it, save this as /etc/polkit-1/rules.d/50-census.rules:\n"+polkitRule,
+		err, userName(), "["+strings.Join(names, ", ")+"]")
 }
 
 func userName() string {

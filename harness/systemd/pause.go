@@ -56,7 +56,7 @@ func Pause(ctx context.Context, names []string) (*Paused, error) {
 		err = stopAll(ctx, ms, named)
 	}
 	if err != nil {
-		return nil, errors.Join(err, p.Resume(ctx))
+		return nil, errors.Join(withPolkitRule(err, p.units), p.Resume(ctx))
 	}
 	return p, nil
 }
