@@ -1,11 +1,32 @@
 package config
 
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
 // Server says how to start and reach an OpenAI-compatible server.
 type Server struct {
-	// Command is the program and its arguments inside the image.
+	// Command is the program and its arguments inside the image. In each of them,
+	// {path}, {model}, {port} and {context} stand for those settings.
 	Command []string `yaml:"command"`
 	Port    int      `yaml:"port"`
 	// Health is the path that answers 200 once the model is loaded.
 	Health string `yaml:"health"`
-	APIKey string `yaml:"api_key"`
+	// Context is the served context length in tokens, for a server that does not list it.
+	Context Count  `yaml:"context"`
+	APIKey  string `yaml:"api_key"`
+}
+
+// Flags spells knobs as a program's long flags. A knob that is `true` or empty is a flag without a value.
+func (k Knobs) Flags() []string {
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(k)) {
+		args = append(args, "--"+name)
+		if value := k[name]; value != "" && !strings.EqualFold(value, "true") {
+			args = append(args, value)
+		}
+	}
+	return args
 }

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"time"
 
@@ -36,6 +38,8 @@ type Endpoint struct {
 	// Tailored marks a server that was set up for its ServeRequest. Any other is
 	// as the config made it, so loading it again would change nothing.
 	Tailored bool
+	// ModelContext is the most that such a server could be set up for, or zero if that is unknown.
+	ModelContext int
 	// Second is the request's Second as the server sees it, or empty if it cannot.
 	Second string
 	// Loaded, if set, runs once Health answers. It may fill in the fields below, or refuse the server.
@@ -78,6 +82,9 @@ func (s *Session) Serve(ctx context.Context, server Server, request ServeRequest
 			return nil, err
 		}
 	}
+	if limit := s.served.endpoint.ModelContext; limit > 0 && request.Context > limit {
+		return nil, &ContextError{limit}
+	}
 	for name, value := range s.served.endpoint.Effective {
 		s.Effective(name, value)
 	}
@@ -93,6 +100,9 @@ func (s *Session) load(ctx context.Context, server Server, request ServeRequest)
 	}
 	s.served = &served{request, endpoint}
 	if err := endpoint.awaitHealth(ctx); err != nil {
+		if ctx.Err() != nil && endpoint.Process != nil && endpoint.Process.Address() != "" {
+			s.Noticef("%s never answered; once loaded, the server must listen on 0.0.0.0 and the published port", endpoint.Health)
+		}
 		return err
 	}
 	if endpoint.Process != nil {
@@ -107,11 +117,7 @@ func (s *Session) load(ctx context.Context, server Server, request ServeRequest)
 
 // Close stops the session's server, if it started one.
 func (s *Session) Close() {
-	if s.served == nil {
-		return
-	}
-	s.served.endpoint.Client.CloseIdleConnections() // a server may wait for them before it exits
-	if s.served.endpoint.Process != nil {
+	if s.served != nil && s.served.endpoint.Process != nil {
 		s.served.endpoint.Process.Stop()
 	}
 	s.served = nil
@@ -126,8 +132,19 @@ func (s *served) covers(request ServeRequest) bool {
 	if request.Second != "" && request.Second != s.request.Second {
 		return false
 	}
-	return !s.endpoint.Tailored ||
-		s.request.Embeddings == request.Embeddings && s.request.Context+s.request.Spare >= request.Context+request.Spare
+	wanted := min(request.Context+request.Spare, cmp.Or(s.endpoint.ModelContext, math.MaxInt))
+	return !s.endpoint.Tailored || s.request.Embeddings == request.Embeddings && s.request.Context+s.request.Spare >= wanted
+}
+
+// PeakBytes is the most host memory that the server has held so far, or zero if that cannot be seen.
+func (e *Endpoint) PeakBytes() int64 {
+	if e.Process != nil {
+		if container, ok := e.Process.container.(interface{ PeakMemory() (int64, bool) }); ok {
+			peak, _ := container.PeakMemory()
+			return peak
+		}
+	}
+	return 0
 }
 
 func (e *Endpoint) ended() <-chan struct{} {
@@ -135,45 +152,4 @@ func (e *Endpoint) ended() <-chan struct{} {
 		return nil
 	}
 	return e.Process.Done()
-}
-
-func (e *Endpoint) awaitHealth(ctx context.Context) error {
-	// Polls slow down, so that a long load does not fill the server's log with them.
-	for started := time.Now(); ; {
-		err := e.checkHealth(ctx)
-		if err == nil || ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if e.Process == nil {
-			return evidence.Problemf(evidence.CauseOther, "the server is not ready: %v", err).
-				Then("check that it runs, and that url, server.health and server.api_key are right")
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-e.ended():
-			if err := e.Process.Err(); err != nil {
-				return err
-			}
-			return evidence.Problemf(evidence.CauseOther, "the server ended before %s answered", e.Health).
-				Then("its log, stored with this result, should say why")
-		case <-time.After(min(10*time.Millisecond+time.Since(started)/100, time.Second)):
-		}
-	}
-}
-
-func (e *Endpoint) checkHealth(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.URL+e.Health, nil)
-	if err != nil {
-		return err
-	}
-	response, err := e.Client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %d %s", e.Health, response.StatusCode, http.StatusText(response.StatusCode))
-	}
-	return nil
 }

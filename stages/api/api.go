@@ -1,7 +1,121 @@
-// Package api is the api stage.
+// Package api checks from outside that a server keeps the promises of the OpenAI routes.
 package api
 
-import "census/harness"
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/engine/chat"
+	"census/harness/evidence"
+)
+
+// Settings is stages.api.
+type Settings struct {
+	config.Limits `yaml:",inline"`
+
+	// Embeddings asks for them even where that takes another model load.
+	Embeddings bool `yaml:"embeddings"`
+	// Generation is false for a model that only embeds.
+	Generation bool `yaml:"generation"`
+	// ReloadTo names the checkpoint that check 31 loads, and allows checks 30 and 31 on a running server.
+	ReloadTo string `yaml:"reload_to"`
+	// Accept lists checks whose failure is known and does not fail the run.
+	Accept []int `yaml:"accept"`
+	// RequestTimeout is how long a reply may take before it counts as a hang.
+	RequestTimeout config.Duration `yaml:"request_timeout"`
+}
+
+const (
+	section = "api"
+	// checksVersion is raised by hand whenever a check or its texts change.
+	checksVersion = "1"
+)
 
 // Stage is this stage's entry in the list of stages.
-var Stage = harness.Stage{Section: "api"}
+var Stage = harness.Stage{Section: section, Settings: Settings{}, Words: []string{section}, Plan: plan}
+
+func plan(request harness.Request) ([]*harness.Task, error) {
+	cfg := request.Config
+	settings := Settings{Generation: true, RequestTimeout: config.Duration(5 * time.Minute)}
+	words := []string{section}
+	if cfg.Settings(section, &settings) {
+		words = append(words, harness.WordAll)
+	}
+	settings.check(cfg)
+	server, ok := request.Engine.(engine.Server)
+	if !ok {
+		return nil, errors.New("this engine cannot serve a model")
+	}
+	protocol := chat.Protocol(server).With(evidence.Fields{
+		"checks":     checksVersion,
+		"embeddings": strconv.FormatBool(settings.Embeddings),
+		"generation": strconv.FormatBool(settings.Generation),
+		"reload":     strconv.FormatBool(settings.ReloadTo != ""),
+	})
+
+	tasks := make([]*harness.Task, len(cfg.Checkpoints))
+	for i, checkpoint := range cfg.Checkpoints {
+		tasks[i] = &harness.Task{
+			Stage: section, Words: words, Checkpoint: checkpoint, Needs: harness.NeedsServer, Limits: settings.Limits,
+			Protocol: protocol, Measure: examiner{cfg, server, settings}.measure, Judge: settings.judge,
+		}
+	}
+	if i := slices.IndexFunc(tasks, func(t *harness.Task) bool { return t.Checkpoint.Name == cfg.Reference }); i >= 0 {
+		for _, candidate := range slices.Concat(tasks[:i], tasks[i+1:]) {
+			candidate.Input, candidate.InputOptional = tasks[i], true
+		}
+	}
+	return tasks, nil
+}
+
+func (s *Settings) check(cfg *config.Config) {
+	s.Embeddings = s.Embeddings || !s.Generation
+	if _, known := cfg.Checkpoint(s.ReloadTo); s.ReloadTo != "" && !known {
+		cfg.Problemf("stages.api.reload_to", "no checkpoint is called %q; name one under `checkpoints`", s.ReloadTo)
+	}
+	if slices.ContainsFunc(s.Accept, func(number int) bool { return number < 1 || number > len(checks) }) {
+		cfg.Problemf("stages.api.accept", "list checks by their numbers, from 1 to %d", len(checks))
+	}
+	if s.RequestTimeout == 0 {
+		cfg.Problemf("stages.api.request_timeout", "no reply could come in no time; remove this to get the default")
+	}
+}
+
+// failedChecks lists by number the checks that failed. A result holds every check, in order.
+func failedChecks(results []evidence.Check) (numbers []int) {
+	for i, result := range results {
+		if result.Outcome == evidence.Fail {
+			numbers = append(numbers, i+1)
+		}
+	}
+	return numbers
+}
+
+func problemOf(failed []int) *evidence.Problem {
+	list := strings.ReplaceAll(fmt.Sprint(failed), " ", ", ")
+	return evidence.Problemf(evidence.CauseChecksFailed, "the server failed checks %s", list).
+		Then("the result gives the request that shows each; list any that you can live with in stages.api.accept")
+}
+
+// judge lets accepted failures pass. They stay in the result, which holds what was measured.
+func (s Settings) judge(result *evidence.Result, entry *evidence.Entry) {
+	failed := failedChecks(result.Checks)
+	left := slices.DeleteFunc(slices.Clone(failed), func(number int) bool { return slices.Contains(s.Accept, number) })
+	if len(left) == len(failed) || result.Status != evidence.Failed {
+		return
+	}
+	entry.Notices = append(entry.Notices, fmt.Sprintf("stages.api.accept covers %d of the %d failed checks", len(failed)-len(left), len(failed)))
+	entry.Metrics = maps.Clone(entry.Metrics)
+	entry.Metrics[evidence.ChecksFailed] = float64(len(left))
+	if entry.Problem = problemOf(left); len(left) == 0 {
+		entry.Status, entry.Problem = evidence.OK, nil
+	}
+}

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"census/harness"
 	"census/harness/config"
@@ -63,12 +61,10 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 	default:
 		return nil, errors.New("this engine can neither serve a model nor run retrieval itself")
 	}
-	task.Protocol = task.Protocol.With(evidence.Fields{"depths": join(grid.Depths), "positions": join(grid.Positions)})
+	task.Protocol = task.Protocol.With(evidence.Fields{"depths": haystack.Join(grid.Depths), "positions": haystack.Join(grid.Positions)})
 	task.Measure = func(ctx context.Context, job *harness.Job) error {
 		grid := grid
-		if task.Corpus != nil {
-			grid.Corpus = *task.Corpus // by now a local file
-		}
+		grid.Corpus = job.Corpus // by now a local file
 		cases, answers, err := run(ctx, job.Session, grid)
 		return record(job, cases, answers, err)
 	}
@@ -124,8 +120,4 @@ func record(job *harness.Job, cases []evidence.Case, answers []evidence.Answer, 
 	job.Result.Cases = cases
 	job.Result.Metrics = evidence.Metrics{evidence.Hits: hits, evidence.Cases: total, evidence.HitRate: hits / total}
 	return nil
-}
-
-func join[T any](values []T) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ",")
 }

@@ -1,7 +1,102 @@
-// Package probe is the probe stage.
+// Package probe loads a checkpoint and finds out at which context lengths it works, and how fast.
 package probe
 
-import "census/harness"
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/engine/chat"
+	"census/harness/evidence"
+	"census/stages/internal/haystack"
+)
+
+// Settings is stages.probe.
+type Settings struct {
+	config.Limits `yaml:",inline"`
+
+	// Lengths are contexts in tokens: the prompt, its template and the room for a reply.
+	Lengths []int `yaml:"lengths"`
+	// Required are lengths at which the code must be retrieved. They are tried whether or not Lengths has them.
+	Required []int `yaml:"required"`
+	// Repeats is how many times each prefill is timed.
+	Repeats config.Count `yaml:"repeats"`
+	// MaxTokens is the budget for a reply, thinking included.
+	MaxTokens config.Count `yaml:"max_tokens"`
+}
+
+const (
+	section = "probe"
+	// probeVersion is raised by hand whenever the prompts or the scoring change.
+	probeVersion = "1"
+	maxRepeats   = 100
+)
 
 // Stage is this stage's entry in the list of stages.
-var Stage = harness.Stage{Section: "probe"}
+var Stage = harness.Stage{Section: section, Settings: Settings{}, Words: []string{section}, Plan: plan}
+
+func plan(request harness.Request) ([]*harness.Task, error) {
+	cfg := request.Config
+	settings := Settings{Lengths: []int{4096, 32768}, Repeats: 3, MaxTokens: 512}
+	words := []string{section}
+	if cfg.Settings(section, &settings) {
+		words = append(words, harness.WordAll)
+	}
+	settings.check(cfg)
+	server, ok := request.Engine.(engine.Server)
+	if !ok {
+		return nil, errors.New("this engine cannot serve a model")
+	}
+	protocol := chat.Protocol(server).With(evidence.Fields{
+		"probe":      probeVersion,
+		"lengths":    haystack.Join(settings.Lengths),
+		"repeats":    strconv.Itoa(int(settings.Repeats)),
+		"max_tokens": strconv.Itoa(int(settings.MaxTokens)),
+	})
+	var tasks []*harness.Task
+	for _, checkpoint := range cfg.Checkpoints {
+		tasks = append(tasks, &harness.Task{
+			Stage: section, Words: words, Checkpoint: checkpoint, Needs: harness.NeedsServer, Limits: settings.Limits,
+			Protocol: protocol, Measure: prober{server, settings}.measure, Judge: settings.judge,
+		})
+	}
+	return tasks, nil
+}
+
+func (s *Settings) check(cfg *config.Config) {
+	if len(s.Required) > 0 {
+		s.Required = haystack.CheckLengths(cfg, "stages.probe.required", s.Required)
+	}
+	s.Lengths = haystack.CheckLengths(cfg, "stages.probe.lengths", slices.Concat(s.Lengths, s.Required))
+	if s.Repeats < 1 || s.Repeats > maxRepeats {
+		cfg.Problemf("stages.probe.repeats", "write a number from 1 to %d", maxRepeats)
+	}
+	if s.MaxTokens == 0 {
+		cfg.Problemf("stages.probe.max_tokens", "a reply needs some tokens; remove this to get the default")
+	}
+}
+
+// judge fails a result that does not retrieve at a required length.
+func (s Settings) judge(result *evidence.Result, entry *evidence.Entry) {
+	var details Details
+	if result.Status == evidence.Error || json.Unmarshal(result.Details, &details) != nil {
+		return
+	}
+	unmet := slices.DeleteFunc(slices.Clone(s.Required), func(tokens int) bool {
+		return slices.ContainsFunc(details.Lengths, func(l Length) bool { return l.Tokens == tokens && l.Outcome == evidence.Hit })
+	})
+	if len(unmet) == 0 {
+		return
+	}
+	entry.Status, entry.Metrics = evidence.Failed, maps.Clone(entry.Metrics)
+	entry.Metrics[evidence.ChecksFailed] += float64(len(unmet))
+	entry.Problem = cmp.Or(entry.Problem,
+		evidence.Problemf(evidence.CauseChecksFailed, "the code was not retrieved at a required length: %s", haystack.Join(unmet)).
+			Then("serve it at a shorter context, or change stages.probe.required"))
+}

@@ -56,12 +56,20 @@ func (c *Client) refuse(response Response) *Refusal {
 // Ask sends one user message through the chat template and decodes greedily. The reply
 // has a Usage and a Finish. If the server answers with an error, that is a *Refusal.
 func (c *Client) Ask(ctx context.Context, prompt string, maxTokens int) (Reply, error) {
-	body := Body{
-		"model":       c.Model,
-		"messages":    UserMessage(prompt),
-		"temperature": 0,
-		"max_tokens":  maxTokens,
+	return c.ask(ctx, prompt, Body{"max_tokens": maxTokens})
+}
+
+// AskAfresh asks for one token, with the prompt cache off where a request can turn it off.
+func (c *Client) AskAfresh(ctx context.Context, prompt string) (Reply, error) {
+	body := Body{"max_tokens": 1}
+	if c.Llama {
+		body["cache_prompt"] = false
 	}
+	return c.ask(ctx, prompt, body)
+}
+
+func (c *Client) ask(ctx context.Context, prompt string, body Body) (Reply, error) {
+	body["model"], body["messages"], body["temperature"] = c.Model, UserMessage(prompt), 0
 	WithoutThinking(body)
 	if c.Llama { // a stream of progress keeps a long prefill from looking like a stall
 		body["stream"], body["return_progress"], body["stream_options"] = true, true, Body{"include_usage": true}

@@ -28,8 +28,8 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 	if header, err := gguf.ReadFile(s.Weights()); err == nil { // llama-server has the last word on a bad file
 		metadata = header.Metadata
 	}
-	tokens := request.Context + request.Spare
-	if limit := declaredContext(metadata, knobs); limit > 0 {
+	tokens, limit := request.Context+request.Spare, declaredContext(metadata, knobs)
+	if limit > 0 {
 		if request.Context > limit {
 			return nil, &engine.ContextError{Limit: limit}
 		}
@@ -53,7 +53,8 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 		return nil, err
 	}
 	endpoint := &engine.Endpoint{
-		URL: "http://localhost", Client: socketClient(dir), Health: "/health", Model: servedName, Process: process, Tailored: true,
+		URL: "http://localhost", Client: socketClient(dir), Health: "/health", Model: servedName, Process: process,
+		Tailored: true, ModelContext: limit,
 	}
 	endpoint.Loaded = func(ctx context.Context) error {
 		if err := log.await(ctx, process); err != nil {

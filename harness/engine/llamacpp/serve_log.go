@@ -4,6 +4,7 @@ import (
 	"context"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,9 @@ func (l *serverLog) observe(line string) error {
 	case <-l.loaded:
 		return nil
 	default:
+	}
+	if strings.Contains(line, "constructing llama_context") { // recent builds first make one on trial
+		l.cacheBytes.Store(0)
 	}
 	if match := cacheLine.FindStringSubmatch(line); match != nil {
 		mebibytes, _ := strconv.ParseFloat(match[1], 64)

@@ -1,0 +1,105 @@
+package openai
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/engine/chat"
+	"census/harness/evidence"
+	"census/harness/plain"
+	"census/harness/podman"
+)
+
+// What a command may hold in place of a setting.
+const (
+	pathPlaceholder    = "{path}"
+	modelPlaceholder   = "{model}"
+	portPlaceholder    = "{port}"
+	contextPlaceholder = "{context}"
+)
+
+var markers = []engine.Marker{{
+	Pattern: regexp.MustCompile(`(?i)out of memory|OutOfMemory|memory allocation of \d+ bytes failed|failed to allocate|available KV cache memory\W+\(`),
+	Problem: evidence.Problem{
+		Cause: evidence.CauseOutOfMemory, Message: "the server ran out of memory",
+		Next: "serve a shorter context, or free the GPU with stop_units",
+	},
+}}
+
+// ServeProtocol implements engine.ServeDescriber.
+func (e *Engine) ServeProtocol() evidence.Fields {
+	protocol := evidence.Fields{}
+	if server := e.cfg.Server; server.Context > 0 {
+		protocol["server.context"] = strconv.Itoa(int(server.Context))
+	}
+	if e.cfg.URL != "" {
+		return protocol
+	}
+	command := plain.Shell(e.cfg.Server.Command...)
+	if e.key() != "" {
+		command = strings.ReplaceAll(command, e.key(), plain.Redacted)
+	}
+	protocol["server.command"] = command
+	return protocol
+}
+
+// baseURL takes the address with or without /v1, since OpenAI's own clients want it with.
+func (e *Engine) baseURL() string {
+	return strings.TrimSuffix(strings.TrimRight(e.cfg.URL, "/"), "/v1")
+}
+
+// Serve implements engine.Server. The config fixes the server, so of the request only Second matters.
+func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.ServeRequest) (*engine.Endpoint, error) {
+	server := e.cfg.Server
+	if limit := int(server.Context); limit > 0 && request.Context > limit {
+		return nil, &engine.ContextError{Limit: limit}
+	}
+	endpoint := &engine.Endpoint{
+		URL: e.baseURL(), Client: engine.HTTPClient(e.key()), Secret: e.key(), Health: cmp.Or(server.Health, chat.ModelsPath),
+		Model: s.Checkpoint.Model, Second: request.Second, Context: int(server.Context),
+	}
+	if e.cfg.URL != "" {
+		return endpoint, nil
+	}
+
+	spec := podman.Spec{Port: server.Port, Env: map[string]string{}}
+	var path string
+	spec.Mounts, path = mount(string(s.Checkpoint.Path), s.Files, "/models/checkpoint")
+	if filepath.IsAbs(request.Second) {
+		files, err := listFiles(request.Second)
+		if err != nil {
+			return nil, err
+		}
+		var more []podman.Mount
+		more, endpoint.Second = mount(request.Second, files, "/models/second")
+		spec.Mounts = append(spec.Mounts, more...)
+	}
+	fill := strings.NewReplacer(pathPlaceholder, path, modelPlaceholder, cmp.Or(s.Checkpoint.Model, "checkpoint"),
+		portPlaceholder, strconv.Itoa(server.Port), contextPlaceholder, strconv.Itoa(int(server.Context)))
+	for _, word := range server.Command {
+		spec.Args = append(spec.Args, fill.Replace(word))
+	}
+	spec.Entrypoint, spec.Args = spec.Args[:1], spec.Args[1:]
+	flags := config.Knobs{}
+	for name, value := range e.cfg.KnobsFor(s.Checkpoint) {
+		if variableName.MatchString(name) {
+			spec.Env[name] = value
+		} else {
+			flags[name] = value
+		}
+	}
+	spec.Args = append(spec.Args, flags.Flags()...)
+
+	var err error
+	if endpoint.Process, err = s.Start(ctx, engine.Command{Spec: spec, Markers: markers}); err != nil {
+		return nil, err
+	}
+	endpoint.URL = "http://" + endpoint.Process.Address()
+	return endpoint, nil
+}

@@ -1,0 +1,92 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/engine/chat"
+	"census/harness/evidence"
+	"census/harness/gguf"
+)
+
+// wantedContext is ample for every check, and no more than other stages ask, so that their server will do.
+const wantedContext = 1024
+
+type examiner struct {
+	cfg      *config.Config
+	server   engine.Server
+	settings Settings
+}
+
+func (e examiner) measure(ctx context.Context, job *harness.Job) error {
+	findings := make([][]finding, len(checks))
+	var vectors [][]float64
+	generates := false
+	for embeddings := !e.settings.Generation; ; embeddings = true {
+		s, err := e.open(ctx, job, embeddings)
+		if err != nil {
+			return err
+		}
+		if err := s.run(ctx, findings); err != nil {
+			return err
+		}
+		if s.changed || s.gone {
+			job.Close()
+		}
+		vectors, generates = s.vectors, generates || len(s.routes) > 0
+		// Only a server that census sets up needs a second load to embed.
+		if embeddings || !e.settings.Embeddings || !s.client.Endpoint.Tailored {
+			break
+		}
+	}
+
+	for i, c := range checks {
+		job.Result.Checks = append(job.Result.Checks, summarise(fmt.Sprintf("%d %s", i+1, c.name), findings[i]))
+	}
+	failed := failedChecks(job.Result.Checks)
+	if !generates && vectors == nil && len(failed) == 0 {
+		return evidence.Problemf(evidence.CauseBadOutput, "the server neither generates nor embeds: %s", job.Result.Checks[controlCheck-1].Detail).
+			Then("check the model's name and server.api_key")
+	}
+	if e.settings.Embeddings && vectors == nil {
+		job.Noticef("stages.api.embeddings is set, but the server gave none")
+	}
+	job.Result.Metrics = evidence.Metrics{evidence.ChecksFailed: float64(len(failed))}
+	if err := recordDrift(job, vectors); err != nil {
+		return err
+	}
+	if len(failed) > 0 {
+		return problemOf(failed)
+	}
+	return nil
+}
+
+func (e examiner) open(ctx context.Context, job *harness.Job, embeddings bool) (*suite, error) {
+	request := engine.ServeRequest{Spare: wantedContext, Embeddings: embeddings}
+	if second, named := e.cfg.Checkpoint(e.settings.ReloadTo); named && second.Name != job.Checkpoint.Name {
+		request.Second = cmp.Or(string(second.Path), second.Model)
+	}
+	client, err := chat.Open(ctx, job.Session, e.server, request)
+	if err != nil {
+		return nil, err
+	}
+	s := &suite{
+		client: client, timeout: time.Duration(e.settings.RequestTimeout), generation: !embeddings,
+		mayReload: client.Endpoint.Process != nil || e.settings.ReloadTo != "",
+	}
+	files := job.Result.Subject.Files
+	if i := slices.IndexFunc(files, func(f evidence.File) bool { return f.Role == evidence.RoleWeights }); i >= 0 {
+		s.file = files[i]
+		s.header, _ = gguf.ReadFile(job.Weights()) // other formats have none, and then less is checked
+	}
+	if request.Second != "" {
+		s.second = client.Endpoint.Second
+	}
+	return s, nil
+}

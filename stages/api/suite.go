@@ -1,0 +1,141 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"census/harness/engine/chat"
+	"census/harness/evidence"
+	"census/harness/gguf"
+)
+
+// suite is one pass of the checks over one server, and what earlier checks learned for later ones.
+type suite struct {
+	client  *chat.Client
+	timeout time.Duration
+	// file and header are zero where census does not know the checkpoint, or it is no GGUF.
+	file   evidence.File
+	header *gguf.Header
+	// second is another checkpoint, as the server sees it.
+	second                string
+	generation, mayReload bool
+
+	embeds, reloads bool
+	// batch and singles are the same texts, embedded together and alone.
+	batch   embedded
+	singles []embedded
+	// vectors are those of the paraphrase texts.
+	vectors [][]float64
+	routes  []*route
+	// refusals are the replies to bad input.
+	refusals []exchange
+	// gone marks a server that no longer answers, and changed one that may now serve another model.
+	gone, changed bool
+}
+
+// exchange is a request and what came of it.
+type exchange struct {
+	request chat.Request
+	chat.Response
+	err error
+}
+
+func (s *suite) send(ctx context.Context, request chat.Request) exchange {
+	x := s.sendOnce(ctx, request)
+	if x.err != nil {
+		s.gone = !s.sendOnce(ctx, chat.Get(s.client.Endpoint.Health)).OK()
+	}
+	return x
+}
+
+func (s *suite) sendOnce(ctx context.Context, request chat.Request) exchange {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, fmt.Errorf("it hung for %v", s.timeout))
+	defer cancel()
+	response, err := s.client.Do(ctx, request)
+	return exchange{request, response, err}
+}
+
+func (x exchange) find(outcome evidence.Outcome, format string, args ...any) finding {
+	return finding{outcome: outcome, detail: fmt.Sprintf(format, args...), request: x.request}
+}
+
+func (x exchange) pass(format string, args ...any) finding {
+	return x.find(evidence.Pass, format, args...)
+}
+
+func (x exchange) fail(format string, args ...any) finding {
+	return x.find(evidence.Fail, format, args...)
+}
+
+func (x exchange) warn(format string, args ...any) finding {
+	return x.find(evidence.Warning, format, args...)
+}
+
+func (x exchange) skip(format string, args ...any) finding {
+	return x.find(evidence.NotApplicable, format, args...)
+}
+
+// absent reports whether a valid request found no such route.
+func (x exchange) absent() bool {
+	return slices.Contains([]int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}, x.Status)
+}
+
+// barred reports whether the server would not look at the request, which then shows nothing.
+func (x exchange) barred() bool {
+	return slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests}, x.Status)
+}
+
+func (x exchange) refused() bool { return x.Status/100 == 4 && !x.barred() }
+
+var unsupportedPattern = regexp.MustCompile(`(?i)unsupported|not support`)
+
+// unsupported reports whether the server said that the model has no such feature.
+func (x exchange) unsupported() bool {
+	return (x.refused() || x.absent()) && unsupportedPattern.Match(x.Body)
+}
+
+func (x exchange) status() string {
+	if x.err != nil {
+		return "no reply: " + x.err.Error()
+	}
+	return "status " + strconv.Itoa(x.Status)
+}
+
+// unusable is the finding on a valid request whose reply is not what the route promises.
+func (x exchange) unusable() finding {
+	switch {
+	case x.barred():
+		return x.skip("could not run: %s", x.status())
+	case x.OK():
+		return x.fail("the reply does not have the documented shape")
+	}
+	return x.fail("a valid request got %s", x.status())
+}
+
+// expectRefusal sends bad input. If the server takes it, the outcome is taken; if it breaks, always a failure.
+func (s *suite) expectRefusal(ctx context.Context, request chat.Request, input string, taken evidence.Outcome) (exchange, finding) {
+	if s.gone {
+		return exchange{}, skip("the server had stopped answering")
+	}
+	x := s.send(ctx, request)
+	if x.Status >= http.StatusBadRequest && !x.barred() {
+		s.refusals = append(s.refusals, x)
+	}
+	switch {
+	case x.barred():
+		return x, x.unusable()
+	case x.refused():
+		return x, x.pass("%s got %s", input, x.status())
+	case x.OK():
+		return x, x.find(taken, "%s got %s", input, x.status())
+	}
+	return x, x.fail("%s got %s", input, x.status())
+}
+
+// quote shows something that the server said.
+func (s *suite) quote(text string) string { return strconv.Quote(abridge(s.client.Redact(text), 120)) }

@@ -1,0 +1,82 @@
+package servertest
+
+import (
+	"fmt"
+	"io"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/engine/openai"
+	"census/harness/evidence"
+)
+
+// Outcome is a job that ran outside the harness.
+type Outcome struct {
+	*evidence.Result
+	Task *harness.Task
+	Err  error
+	// Attached are its artifacts by name.
+	Attached map[string][]byte
+}
+
+// Plan plans a stage for a running server with two checkpoints, a and b. more is further lines of the config.
+func Plan(t testing.TB, stage harness.Stage, url, more string) ([]*harness.Task, *config.Config) {
+	t.Helper()
+	text := fmt.Sprintf("engine: openai\nurl: %s\ncache: c\nreference: a\ncheckpoints: {a: {model: %s}, b: {model: second}}\n%s", url, Model, more)
+	cfg, err := config.Parse("census.yaml", []byte(text))
+	require.NoError(t, err)
+	tasks, err := stage.Plan(harness.Request{Config: cfg, Engine: openai.New(cfg)})
+	require.NoError(t, err)
+	return tasks, cfg
+}
+
+// Measure runs the reference's task of a stage, after any changes to its job.
+func (s *Server) Measure(t testing.TB, stage harness.Stage, more string, changes ...func(*harness.Job)) Outcome {
+	t.Helper()
+	tasks, cfg := Plan(t, stage, s.URL, more)
+	require.NoError(t, cfg.Err())
+	outcome := Outcome{Result: &evidence.Result{Status: evidence.OK}, Task: tasks[0], Attached: map[string][]byte{}}
+	session := &engine.Session{Checkpoint: outcome.Task.Checkpoint, Recorder: recorder{io.Discard, outcome}}
+	job := &harness.Job{Session: session, Result: outcome.Result}
+	if outcome.Task.Corpus != nil {
+		job.Corpus = *outcome.Task.Corpus
+	}
+	for _, change := range changes {
+		change(job)
+	}
+	if outcome.Err = outcome.Task.Measure(t.Context(), job); outcome.Err != nil {
+		require.ErrorAs(t, outcome.Err, &outcome.Problem)
+		outcome.Status = outcome.Problem.Status()
+	}
+	return outcome
+}
+
+// Judged is the entry that a run would make of the outcome.
+func (o Outcome) Judged() evidence.Entry {
+	entry := evidence.Entry{Status: o.Status, Metrics: o.Metrics, Problem: o.Problem}
+	o.Task.Judge(o.Result, &entry)
+	return entry
+}
+
+type recorder struct {
+	io.Writer
+	into Outcome
+}
+
+func (recorder) Progress(string, int64, int64) {}
+func (recorder) Effective(string, string)      {}
+func (recorder) Phase(string, time.Duration)   {}
+
+func (r recorder) Noticef(format string, args ...any) {
+	r.into.Notices = append(r.into.Notices, fmt.Sprintf(format, args...))
+}
+
+func (r recorder) Attach(name string, content []byte, private bool) {
+	r.into.Attached[name] = content
+	r.into.Artifacts = append(r.into.Artifacts, evidence.Artifact{Name: name, Private: private})
+}

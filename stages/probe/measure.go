@@ -1,0 +1,156 @@
+package probe
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"time"
+
+	"census/harness"
+	"census/harness/engine"
+	"census/harness/engine/chat"
+	"census/harness/evidence"
+	"census/stages/internal/haystack"
+)
+
+type prober struct {
+	server   engine.Server
+	settings Settings
+}
+
+func (p prober) measure(ctx context.Context, job *harness.Job) error {
+	details := Details{Lengths: make([]Length, len(p.settings.Lengths))}
+	for i, tokens := range p.settings.Lengths {
+		details.Lengths[i].Tokens = tokens
+	}
+	client, loadable, err := p.loadLongest(ctx, job.Session, details.Lengths)
+	if err != nil {
+		return err
+	}
+	details.Model, details.LoadSeconds = client.Model, client.Endpoint.LoadTime.Seconds()
+	client.Step("planted code", 0, len(loadable))
+	if details.Code, err = p.askWithoutFiller(ctx, client); err != nil {
+		return err
+	}
+	for i := range loadable {
+		// The server may have died of the last length, and then this loads it again.
+		client, err := chat.Open(ctx, job.Session, p.server, engine.ServeRequest{Context: loadable[i].Tokens})
+		if err == nil {
+			client.Step(fmt.Sprintf("context %d", loadable[i].Tokens), i, len(loadable))
+			err = p.try(ctx, client, &loadable[i])
+		}
+		if err != nil && !loadable[i].reject(ctx, err) {
+			return err
+		}
+	}
+
+	job.Result.Checks, job.Result.Metrics = details.checks(), evidence.Metrics{evidence.ChecksFailed: 0}
+	if job.Result.Details, err = json.Marshal(details); err != nil || details.Code.Outcome != evidence.Miss {
+		return err
+	}
+	job.Result.Metrics[evidence.ChecksFailed] = 1
+	return evidence.Problemf(evidence.CauseChecksFailed, "the checkpoint did not repeat a code from a two-line prompt").
+		Then("check its chat template, and that it is an instruction-tuned model")
+}
+
+// loadLongest loads the server once for all the lengths that it can hold, and rejects the others.
+func (p prober) loadLongest(ctx context.Context, s *engine.Session, lengths []Length) (*chat.Client, []Length, error) {
+	for i := range slices.Backward(lengths) {
+		client, err := chat.Open(ctx, s, p.server, engine.ServeRequest{Context: lengths[i].Tokens})
+		if err == nil {
+			return client, lengths[:i+1], nil
+		}
+		if !dependsOnLength(err) || !lengths[i].reject(ctx, err) {
+			return nil, nil, err
+		}
+	}
+	const shortPrompt = 256
+	client, err := chat.Open(ctx, s, p.server, engine.ServeRequest{Spare: shortPrompt + int(p.settings.MaxTokens)})
+	return client, nil, err
+}
+
+// dependsOnLength reports whether a load that failed might work with less context.
+func dependsOnLength(err error) bool {
+	const killed = 128 + 9 // rootless podman cannot tell the kernel's out-of-memory killer from any other
+	exit, exited := errors.AsType[*engine.ExitError](err)
+	return errors.As(err, new(*engine.ContextError)) || exited && (exit.Problem.Cause == evidence.CauseOutOfMemory || exit.Code == killed)
+}
+
+// reject records an error that is a finding about this length, and reports whether it is one.
+func (l *Length) reject(ctx context.Context, err error) bool {
+	*l = Length{Tokens: l.Tokens, Cause: evidence.CauseBadInput, Reason: err.Error()}
+	problem, ok := errors.AsType[*evidence.Problem](err)
+	if !ok {
+		return errors.As(err, new(*engine.ContextError)) || errors.As(err, new(*haystack.TooShortError))
+	}
+	l.Cause, l.Reason = problem.Cause, problem.Message
+	if refusal, refused := errors.AsType[*chat.Refusal](err); refused {
+		return problem.Cause != evidence.CausePermission && refusal.Status != http.StatusTooManyRequests
+	}
+	return ctx.Err() == nil && (errors.As(err, new(*engine.ExitError)) || problem.Cause == evidence.CauseBadInput)
+}
+
+func (p prober) askWithoutFiller(ctx context.Context, client *chat.Client) (Retrieval, error) {
+	h, budget := haystack.New("", 0, 0), int(p.settings.MaxTokens)
+	if client.Context > 0 {
+		budget = min(budget, client.Context/2)
+	}
+	answer, err := (&haystack.Asker{Client: client}).Ask(ctx, h, h.Needles[0], budget)
+	return Retrieval{answer.Outcome, h.Needles[0].Code, answer.Text}, err
+}
+
+func (p prober) try(ctx context.Context, client *chat.Client, length *Length) error {
+	budget := min(int(p.settings.MaxTokens), length.Tokens/4)
+	length.PromptTokens = length.Tokens - budget
+	h := haystack.New(haystack.Prose(length.Tokens), uint64(length.Tokens), 0.5)
+	needle := h.Needles[0]
+
+	seed := uint64(length.Tokens)
+	if client.Endpoint.Process == nil {
+		seed = rand.Uint64() // a running server may still hold an earlier run's prompts
+	}
+	labels := rand.New(rand.NewPCG(seed, 1))
+	relabel := func() { h.Label = fmt.Sprint(" ", labels.Perm(10)[:6]) } // lone digits, so that its length in tokens stays
+
+	relabel()
+	if err := h.Fit(ctx, client.Count, needle, length.PromptTokens); err != nil {
+		return err
+	}
+	for range p.settings.Repeats {
+		relabel()
+		if err := length.timePrefill(ctx, client, h.Prompt(needle)); err != nil {
+			return err
+		}
+	}
+	answer, err := (&haystack.Asker{Client: client}).AskAt(ctx, h, needle, length.PromptTokens, budget)
+	if err != nil {
+		return err
+	}
+	length.Accepted, length.Retrieval = true, Retrieval{answer.Outcome, needle.Code, answer.Text}
+	length.ServedContext, length.CacheBytes, length.PeakBytes = client.Context, client.Endpoint.CacheBytes, client.Endpoint.PeakBytes()
+	if len(length.PrefillSeconds) > 0 {
+		length.TokensPerSecond = float64(length.PromptTokens) / median(length.PrefillSeconds)
+	}
+	return nil
+}
+
+// timePrefill adds a sample, unless the server says that it did not read most of the prompt anew.
+func (l *Length) timePrefill(ctx context.Context, client *chat.Client, prompt string) error {
+	started := time.Now()
+	reply, err := client.AskAfresh(ctx, prompt)
+	if err != nil {
+		return err
+	}
+	seconds, clock := time.Since(started).Seconds(), "client"
+	if timings := reply.Timings; timings != nil && timings.Milliseconds > 0 {
+		seconds, clock = timings.Milliseconds/1000, "server"
+	}
+	if reply.Timings == nil || reply.Timings.Tokens >= l.PromptTokens/2 {
+		l.PrefillSeconds, l.Clock = append(l.PrefillSeconds, seconds), clock
+	}
+	return nil
+}
