@@ -233,3 +233,11 @@ func toneOfVerdict(verdict evidence.Verdict) tone {
 	}
 	return caution
 }
+
+const rangesNote = "KL is in nats, from the reference. Ranges are 95% intervals."
+
+func hasRanges(columns []column) bool {
+	return slices.ContainsFunc(columns, func(c column) bool {
+		return slices.ContainsFunc(c.Cells, func(c cell) bool { return c.Range != "" })
+	})
+}

@@ -16,74 +16,64 @@ import (
 
 var confounded = fmt.Sprintf("Under %d sequences reach some of these depths, so position is confounded with the text that lies there.", stats.MinSequences)
 
-func (s *screen) detail(t *comparison.Table) {
-	s.heading("Protocol")
-	s.facts(protocolOf(t, comparison.Brief))
-	for _, row := range t.Rows {
-		s.heading(row.Label)
-		s.facts(append(metricsOf(row), originOf(row, comparison.Brief)...))
-		if row.ByPosition != nil {
-			s.heading(row.Label + ": KL by position")
-			s.grid(bandColumns(row.ByPosition, true))
-			if row.ByPosition.Confounded {
-				s.paragraph(caution, "", confounded)
-			}
-		}
-		if len(row.Passages) > 0 {
-			s.heading(row.Label + ": worst passages")
-		}
-		for _, passage := range row.Passages {
-			s.gap()
-			s.facts(factsOfPassage(passage))
-		}
-		if len(row.Cases) > 0 {
-			s.heading(row.Label + ": retrieval, by depth in tokens and place of the needle")
-			s.grid(retrievalGrid(row.Cases))
-			s.gap()
-			for _, miss := range misses(row) {
-				s.paragraph(normal, "  ", miss)
-			}
-		}
-		s.checks(row)
-		if len(row.Absent) > 0 {
-			s.gap()
-			s.finding(finding{tone: quiet, text: absent(row)})
-		}
+// document is an output that flows from top to bottom: the terminal or Markdown.
+type document interface {
+	heading(text string)
+	remark(text string)
+	facts(facts []fact)
+	grid(columns []column)
+}
+
+func writePairs(d document, t *comparison.Table) {
+	for _, pair := range t.Pairs {
+		d.heading(reading(pair))
+		d.facts(factsOf(pair))
 	}
 }
 
-func (s *screen) heading(text string) {
-	s.gap()
-	s.paragraph(strong, "", text)
-}
-
-func (s *screen) checks(row *comparison.Row) {
+func writeDetail(d document, row *comparison.Row) {
+	d.heading(row.Label)
+	d.facts(append(metricsOf(row), originOf(row, comparison.Brief)...))
+	if row.ByPosition != nil {
+		d.heading(row.Label + ": KL by position")
+		d.grid(append(bandColumns(row.ByPosition), bars(row.ByPosition)))
+		if row.ByPosition.Confounded {
+			d.remark(confounded)
+		}
+	}
+	for i, passage := range row.Passages {
+		d.heading(fmt.Sprintf("%s: worst passage %d", row.Label, i+1))
+		d.facts(factsOfPassage(passage))
+	}
+	if len(row.Cases) > 0 {
+		d.heading(row.Label + ": retrieval by depth in tokens and place of the needle")
+		d.grid(retrievalGrid(row.Cases))
+		d.facts(misses(row))
+	}
 	for _, job := range row.Jobs {
 		if len(job.Checks) > 0 {
-			s.heading(row.Label + ": " + string(job.Stage))
+			d.heading(row.Label + ": " + string(job.Stage))
+			d.facts(factsOfChecks(job.Checks))
 		}
-		for _, check := range job.Checks {
-			c := outcomeCell(check.Outcome)
-			s.paragraph(normal, "  "+s.paint(c.Tone, fmt.Sprintf("%-5s", c.Text)), checked(check))
-			if check.Request != "" && check.Outcome != evidence.Pass {
-				s.paragraph(quiet, "       ", check.Request)
-			}
-		}
+	}
+	if len(row.Absent) > 0 {
+		d.remark(absent(row))
 	}
 }
 
-func outcomeCell(outcome evidence.Outcome) cell {
-	switch outcome {
-	case evidence.Pass:
-		return cell{Text: "pass", Tone: good}
-	case evidence.Fail:
-		return cell{Text: "FAIL", Tone: bad}
-	case evidence.Warning:
-		return cell{Text: "warn", Tone: caution}
-	case evidence.NotApplicable:
-		return cell{Text: "n/a", Tone: quiet}
+func factsOfChecks(checks []evidence.Check) []fact {
+	var facts []fact
+	for _, check := range checks {
+		facts = append(facts, fact{outcomeWords[check.Outcome], checked(check)})
+		if check.Request != "" && check.Outcome != evidence.Pass {
+			facts = append(facts, fact{"", check.Request})
+		}
 	}
-	return cell{Text: blank, Tone: quiet}
+	return facts
+}
+
+var outcomeWords = map[evidence.Outcome]string{
+	evidence.Pass: "pass", evidence.Fail: "FAIL", evidence.Warning: "warn", evidence.NotApplicable: "n/a", evidence.Unchecked: "note",
 }
 
 func absent(row *comparison.Row) string {
@@ -126,9 +116,7 @@ func originOf(row *comparison.Row, write func(string) string) []fact {
 	return facts
 }
 
-func bandColumns(profile *stats.Profile, withBars bool) []column {
-	const barWidth = 20
-	highest := slices.MaxFunc(profile.Bands, func(a, b stats.Band) int { return cmp.Compare(a.KL, b.KL) }).KL
+func bandColumns(profile *stats.Profile) []column {
 	return filled(
 		columnOf("context", false, profile.Bands, func(b stats.Band) cell { return cell{Text: count(b.From) + " to " + count(b.To)} }),
 		columnOf("positions", true, profile.Bands, func(b stats.Band) cell { return cell{Text: count(b.Positions)} }),
@@ -139,13 +127,19 @@ func bandColumns(profile *stats.Profile, withBars bool) []column {
 			}
 			return cell{Text: span(number, evidence.KLMean, *b.Interval)}
 		}),
-		columnOf("", false, profile.Bands, func(b stats.Band) cell {
-			if !withBars || b.KL <= 0 {
-				return cell{}
-			}
-			return cell{Text: strings.Repeat("█", max(1, int(barWidth*b.KL/highest+0.5))), Tone: quiet}
-		}),
 	)
+}
+
+func bars(profile *stats.Profile) column {
+	const longest = 20
+	highest := slices.MaxFunc(profile.Bands, func(a, b stats.Band) int { return cmp.Compare(a.KL, b.KL) }).KL
+	c := column{Cells: make([]cell, len(profile.Bands))}
+	for i, band := range profile.Bands {
+		if band.KL > 0 {
+			c.Cells[i] = cell{Text: strings.Repeat("█", int(longest*band.KL/highest+0.5)), Tone: quiet}
+		}
+	}
+	return c
 }
 
 // factsOfPassage quotes tokens, so that their spaces and line ends show.
@@ -210,17 +204,17 @@ func retrievalGrid(cases []evidence.Case) []column {
 }
 
 // misses describes each case that was not a hit, with the answer where it was loaded.
-func misses(row *comparison.Row) []string {
-	var lines []string
+func misses(row *comparison.Row) []fact {
+	var facts []fact
 	for _, c := range row.Cases {
 		if c.Outcome == evidence.Hit {
 			continue
 		}
-		line := fmt.Sprintf("%s at depth %s, %.3g%% in (%s)", strings.ReplaceAll(string(c.Outcome), "_", " "), count(c.Depth), 100*c.Position, c.Name)
+		text := fmt.Sprintf("depth %s, needle at %.3g%%", count(c.Depth), 100*c.Position)
 		if i := slices.IndexFunc(row.Answers, func(a evidence.Answer) bool { return a.Case == c.Name }); i >= 0 {
-			line += fmt.Sprintf(": wanted %q, got %.200q", row.Answers[i].Want, row.Answers[i].Got)
+			text += fmt.Sprintf(": wanted %q, got %.200q", row.Answers[i].Want, row.Answers[i].Got)
 		}
-		lines = append(lines, line)
+		facts = append(facts, fact{strings.ReplaceAll(string(c.Outcome), "_", " "), text})
 	}
-	return lines
+	return facts
 }

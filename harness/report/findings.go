@@ -14,11 +14,9 @@ import (
 // finding is something about a job that the table's cells cannot say.
 type finding struct {
 	tone tone
-	// who lists the rows that it is true of.
-	who   string
-	stage evidence.Stage
-	text  string
-	next  string
+	// who and stage list the rows and the stages that it is true of.
+	who, stage string
+	text, next string
 }
 
 func (f finding) word() string {
@@ -39,26 +37,23 @@ func findingsOf(c *comparison.Comparison, t *comparison.Table) []finding {
 		stage                 evidence.Stage
 	}
 	var findings []finding
-	told, index := map[identity]bool{}, map[finding]int{}
+	told := map[identity]bool{}
 	for _, table := range c.Tables[:slices.Index(c.Tables, t)+1] {
 		for _, row := range table.Rows {
 			for _, job := range row.Jobs {
 				id := identity{row.Label, job.Result, job.Corpus, job.Stage}
 				if table == t && !told[id] {
 					for _, f := range findingsOfJob(job) {
-						if i, alike := index[f]; alike {
-							findings[i].who += ", " + row.Label
-						} else {
-							index[f] = len(findings)
-							f.who, f.stage = row.Label, job.Stage
-							findings = append(findings, f)
-						}
+						f.who = row.Label
+						findings = append(findings, f)
 					}
 				}
 				told[id] = true
 			}
 		}
 	}
+	findings = merged(findings, func(f *finding) *string { return &f.stage })
+	findings = merged(findings, func(f *finding) *string { return &f.who })
 	gravity := []tone{bad, strong, caution, quiet}
 	slices.SortStableFunc(findings, func(a, b finding) int {
 		return cmp.Compare(slices.Index(gravity, a.tone), slices.Index(gravity, b.tone))
@@ -66,10 +61,26 @@ func findingsOf(c *comparison.Comparison, t *comparison.Table) []finding {
 	return findings
 }
 
+// merged joins the findings that differ in one field alone.
+func merged(findings []finding, field func(*finding) *string) []finding {
+	var kept []finding
+	index := map[finding]int{}
+	for _, f := range findings {
+		rest := f
+		*field(&rest) = ""
+		if i, alike := index[rest]; !alike {
+			index[rest], kept = len(kept), append(kept, f)
+		} else if kept[i] != f {
+			*field(&kept[i]) += ", " + *field(&f)
+		}
+	}
+	return kept
+}
+
 func findingsOfJob(job comparison.Job) []finding {
 	var findings []finding
 	add := func(t tone, text, next string) {
-		findings = append(findings, finding{tone: t, stage: job.Stage, text: text, next: next})
+		findings = append(findings, finding{tone: t, stage: string(job.Stage), text: text, next: next})
 	}
 	// A failure that the config accepts is still worth a warning.
 	failure := map[evidence.Status]tone{evidence.Failed: bad, evidence.Error: strong, evidence.Skipped: caution, evidence.OK: caution}[job.Status]

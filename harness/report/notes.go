@@ -46,7 +46,9 @@ type note struct{ Mark, Text string }
 // notesOf explains the marks that a table uses, and what is special about any row.
 func notesOf(t *comparison.Table) []note {
 	var notes []note
-	add := func(mark, format string, args ...any) { notes = append(notes, note{mark, fmt.Sprintf(format, args...)}) }
+	add := func(mark, format string, args ...any) {
+		notes = append(notes, note{mark, fmt.Sprintf(format, args...)})
+	}
 	some := func(test func(*comparison.Row) bool) bool { return slices.ContainsFunc(t.Rows, test) }
 	if some(func(r *comparison.Row) bool { return r.BestForSize }) {
 		add(markBest, "best for its size: nothing as small is closer to the reference")
@@ -67,6 +69,11 @@ func notesOf(t *comparison.Table) []note {
 	}
 	if some(func(r *comparison.Row) bool { return r.Partial }) {
 		add(markPartial, "a partial ppl is of part of the text, and a pass that rests on it is provisional")
+	}
+	if some(func(r *comparison.Row) bool {
+		return len(r.Varied) > 0 && r.Role == comparison.Candidate && r.Scoring != nil
+	}) {
+		add("", "each KL is from the reference as measured under that row's own value")
 	}
 	if some(func(r *comparison.Row) bool { return r.Role == comparison.Floor }) {
 		add("", "noise floor: the reference against itself at another batch size")
@@ -166,7 +173,7 @@ type fact struct{ Name, Value string }
 func protocolOf(t *comparison.Table, write func(string) string) []fact {
 	var facts []fact
 	if len(t.Protocol) > 0 {
-		facts = append(facts, fact{"protocol", fields(t.Protocol, write)})
+		facts = append(facts, fact{"all stages", fields(t.Protocol, write)})
 	}
 	for _, section := range slices.Sorted(maps.Keys(t.Settings)) {
 		if len(t.Settings[section]) > 0 {

@@ -47,6 +47,9 @@ func change(ratio float64) string {
 	if ratio >= 10 {
 		return "×" + significant(ratio, 3)
 	}
+	if math.Abs(ratio-1) < 0.00005 {
+		return "0.00%"
+	}
 	return fmt.Sprintf("%+.2f%%", 100*(ratio-1))
 }
 

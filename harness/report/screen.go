@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/olekukonko/tablewriter"
@@ -57,7 +56,7 @@ func newScreen(w io.Writer) *screen {
 }
 
 func (s *screen) flush(w io.Writer) error {
-	_, err := io.WriteString(w, s.out.String())
+	_, err := io.WriteString(w, strings.TrimRight(s.out.String(), "\n")+"\n")
 	return errors.Join(s.err, err)
 }
 
@@ -97,6 +96,9 @@ func wrap(text string, width int) []string {
 		if space := strings.LastIndexByte(text[:end+1], ' '); space > 0 {
 			lines, text = append(lines, text[:space]), text[space+1:]
 		} else {
+			if hyphen := strings.LastIndexAny(text[:end], "-/,"); hyphen > end/3 {
+				end = hyphen + 1
+			}
 			lines, text = append(lines, text[:end]), text[end:]
 		}
 	}
@@ -180,7 +182,7 @@ func (s *screen) draw(columns []column, nameWidth, gap int) {
 	)
 	table.Header(titles)
 	s.err = errors.Join(s.err, table.Bulk(rows), table.Render())
-	for _, line := range slices.Collect(strings.Lines(drawn.String())) {
+	for line := range strings.Lines(drawn.String()) {
 		if strings.HasPrefix(line, "──") { // the rule runs on under the last column's padding
 			line = strings.Replace(line, "─", "", gap-1)
 		}

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"census/harness/evidence"
 	"census/harness/plain"
@@ -11,29 +12,28 @@ import (
 
 func (s *screen) tables(c *comparison.Comparison, detail bool) {
 	for _, t := range c.Tables {
-		s.gap()
 		if title := title(c, t); title != "" {
-			s.paragraph(strong, "", title)
+			s.heading(title)
 		}
 		if apart := apart(t); apart != "" {
-			s.paragraph(caution, "", apart)
+			s.remark(apart)
 		}
 		s.table(t)
 		s.gap()
 		for _, n := range notesOf(t) {
 			s.paragraph(quiet, fmt.Sprintf("%-2s", n.Mark), n.Text)
 		}
-		for _, pair := range t.Pairs {
-			s.gap()
-			s.paragraph(strong, "", reading(pair))
-			s.facts(factsOf(pair))
-		}
+		writePairs(s, t)
 		s.gap()
 		for _, f := range findingsOf(c, t) {
 			s.finding(f)
 		}
 		if detail {
-			s.detail(t)
+			s.heading("Protocol")
+			s.facts(protocolOf(t, comparison.Brief))
+			for _, row := range t.Rows {
+				writeDetail(s, row)
+			}
 		}
 	}
 }
@@ -54,7 +54,9 @@ func (s *screen) table(t *comparison.Table) {
 	}
 	ranges := []column{columnOf("95% intervals", false, ranged, func(row int) cell { return columns[0].Cells[row] })}
 	for _, c := range columns[1:] {
-		ranges = append(ranges, columnOf(c.Title, true, ranged, func(row int) cell { return cell{Text: c.Cells[row].Range} }))
+		ranges = append(ranges, columnOf(c.Title, true, ranged, func(row int) cell {
+			return cell{Text: strings.Replace(c.Cells[row].Range, " to ", "..", 1)}
+		}))
 	}
 	if len(ranged) > 0 {
 		s.grid(filled(ranges...))
@@ -79,6 +81,13 @@ func (s *screen) finding(f finding) {
 		s.paragraph(normal, indent+"next: ", f.next)
 	}
 }
+
+func (s *screen) heading(text string) {
+	s.gap()
+	s.paragraph(strong, "", text)
+}
+
+func (s *screen) remark(text string) { s.paragraph(caution, "", text) }
 
 // facts lines values up after their names.
 func (s *screen) facts(facts []fact) {

@@ -96,12 +96,13 @@ func (b *builder) fill(row *Row) {
 	}
 }
 
-// addMetrics takes a column's numbers from its own stage alone. Failed checks add up over all stages.
+// addMetrics takes retrieval from its own stage alone. Failed checks add up over all stages.
 func (r *Row) addMetrics(it *item) {
 	for metric, value := range it.entry.Metrics {
+		retrieval := metric == evidence.Hits || metric == evidence.Cases || metric == evidence.HitRate
 		if metric == evidence.ChecksFailed {
 			r.Metrics[metric] += value
-		} else if it.scoring() || it.entry.Stage == evidence.StageNiah {
+		} else if !retrieval || it.entry.Stage == evidence.StageNiah {
 			r.Metrics[metric] = value
 		}
 	}

@@ -66,7 +66,7 @@ func (b *builder) estimate(t *Table) {
 		t.estimateRetrieval(row)
 		switch {
 		case against.Row != nil:
-			if row != against.Row {
+			if row != against.Row && row.Role != Floor {
 				t.Pairs = append(t.Pairs, b.pair(against, s))
 			}
 		case len(b.Vary) > 0 && first.Row != nil && row.sameCheckpoint(first.Row):

@@ -15,6 +15,9 @@ const SectionPPL = "ppl"
 // fieldReference stands for the dump when a field is varied, since each value has a dump of its own.
 const fieldReference = "reference"
 
+// fieldInput is the result that a stage checks a candidate against. The reference lacks it, and belongs in the same table.
+const fieldInput = "input"
+
 func (it *item) section() string {
 	if it.scoring() {
 		return SectionPPL
@@ -38,6 +41,7 @@ func (b *builder) placing(it *item) placing {
 		switch {
 		case slices.Contains(b.Vary, field):
 			p.varied[field] = value
+		case field == fieldInput:
 		case isShared(field):
 			p.shared[field] = value
 		default:

@@ -24,7 +24,7 @@ func Brief(value string) string {
 func label(rows []*Row) {
 	qualifiers := []func(*Row) string{
 		func(r *Row) string { return briefValues(r.Varied) },
-		func(r *Row) string { return weightsOf(r.Subject).Short() },
+		func(r *Row) string { return r.Weights().Short() },
 		func(r *Row) string { return r.Jobs[0].Host.Name },
 		func(r *Row) string { return r.Jobs[0].Started.UTC().Format(time.DateOnly) },
 		func(r *Row) string { return r.Jobs[0].Started.UTC().Format(time.DateTime) },

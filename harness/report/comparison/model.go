@@ -91,6 +91,9 @@ type Row struct {
 	items []*item
 }
 
+// Weights is the digest of the file that the checkpoint's path names, where it has one.
+func (r *Row) Weights() evidence.Digest { return weightsOf(r.Subject) }
+
 // Job is one stage of a row: the run's judgement, and where and when it was measured.
 type Job struct {
 	evidence.Entry

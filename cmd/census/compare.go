@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"census/harness/config"
+	"census/harness/plain"
+	"census/harness/report"
+	"census/harness/report/comparison"
+	"census/harness/store"
+)
+
+func init() { commands = append(commands, newCompareCommand) }
+
+func newCompareCommand() *cobra.Command {
+	var options comparison.Options
+	var format string
+	cmd := &cobra.Command{
+		Use:   "compare [RUN|DIR...]",
+		Short: "Show how far each checkpoint is from the reference",
+		Long: "Show the latest results, or those of the named runs and results folders, a row a checkpoint.\n" +
+			"It reads evidence only. Results under different protocols get separate tables.",
+		Example: "  census compare\n" +
+			"  census compare --against Q4_K_M\n" +
+			"  census compare --detail --only Q4_K_M\n" +
+			"  census compare --vary image\n" +
+			"  census compare results other-host/results --format markdown",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			out, detail := cmd.OutOrStdout(), options.Detail || options.Passages
+			var write func(*comparison.Comparison) error
+			switch format {
+			case "table":
+				options.Passages = detail // the terminal is no export
+				write = func(c *comparison.Comparison) error { return report.Terminal(out, c, detail) }
+			case "markdown":
+				write = func(c *comparison.Comparison) error { return report.Markdown(out, c, detail) }
+			case "csv":
+				write = func(c *comparison.Comparison) error { return report.CSV(out, c) }
+			case "json":
+				write = func(c *comparison.Comparison) error { return report.JSON(out, c) }
+			default:
+				return usageError(fmt.Errorf("unknown format %q (%s)", format, config.Suggest(format, []string{"table", "markdown", "csv", "json"})))
+			}
+			options.Detail = detail
+			sources, err := locate(cmd, args)
+			if err != nil {
+				return err
+			}
+			c, err := new(comparison.Library).Compare(sources, options)
+			if err != nil {
+				return usageError(err)
+			}
+			defer warnUnreadable(cmd, c.Unreadable)
+			return write(c)
+		},
+	}
+	selectionFlags(cmd, &options)
+	cmd.Flags().StringVar(&format, "format", "table", "table, markdown, csv or json")
+	cmd.Flags().BoolVar(&options.Detail, "detail", false, "add every metric, KL by position, the worst passages, the retrieval grid and all checks")
+	return cmd
+}
+
+// selectionFlags are shared with `census report`.
+func selectionFlags(cmd *cobra.Command, options *comparison.Options) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&options.Only, "only", nil, "show this checkpoint `NAME` and the reference; may be repeated")
+	flags.StringSliceVar(&options.Vary, "vary", nil, "make this protocol `FIELD` the subject, such as image or a knob; may be repeated")
+	flags.StringVar(&options.Against, "against", "", "test every other row against this checkpoint `NAME`, token by token")
+	flags.BoolVar(&options.Passages, "passages", false, "let the export quote the corpus and the model's answers")
+}
+
+// locate reads arguments as runs and folders. A folder needs no config, so a broken one does not stand in its way.
+func locate(cmd *cobra.Command, args []string) ([]comparison.Source, error) {
+	home, homeErr := resultsFolder(cmd)
+	if len(args) == 0 {
+		return []comparison.Source{{Folder: home}}, homeErr
+	}
+	sources := make([]comparison.Source, len(args))
+	for i, arg := range args {
+		if _, err := os.Stat(arg); err != nil && homeErr != nil {
+			return nil, homeErr
+		}
+		var err error
+		if sources[i], err = comparison.Locate(home, arg); err != nil {
+			return nil, usageError(err)
+		}
+	}
+	return sources, nil
+}
+
+// resultsFolder is the config's, or ./results where there is no config. Mistakes in other settings do not matter here.
+func resultsFolder(cmd *cobra.Command) (store.Results, error) {
+	if _, err := os.Stat(configPath(cmd)); errors.Is(err, fs.ErrNotExist) && !cmd.Flag("config").Changed {
+		return "results", nil
+	}
+	cfg, err := loadConfig(cmd)
+	if err != nil {
+		return "", err
+	}
+	return store.Results(cfg.Results), nil
+}
+
+func warnUnreadable(cmd *cobra.Command, unreadable []string) {
+	for _, message := range unreadable {
+		cmd.PrintErrln("census: left out:", plain.Line(message))
+	}
+}

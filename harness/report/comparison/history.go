@@ -1,0 +1,139 @@
+package comparison
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"census/harness/evidence"
+)
+
+// History is each checkpoint over time.
+type History struct {
+	Schema     int       `json:"schema"`
+	Series     []*Series `json:"series"`
+	Unreadable []string  `json:"unreadable,omitempty"`
+}
+
+// Series is one checkpoint on one corpus, oldest step first.
+type Series struct {
+	Checkpoint string `json:"checkpoint"`
+	Corpus     string `json:"corpus,omitempty"`
+	// Earlier counts the steps that were left out.
+	Earlier int    `json:"earlier,omitempty"`
+	Steps   []Step `json:"steps"`
+}
+
+// Step is what one run measured. A reused result is no new sample, and makes no step.
+type Step struct {
+	Run     string           `json:"run"`
+	Started time.Time        `json:"started"`
+	Host    string           `json:"host"`
+	Status  evidence.Status  `json:"status"`
+	Partial bool             `json:"partial"`
+	Drifted bool             `json:"drifted"`
+	Metrics evidence.Metrics `json:"metrics"`
+	// Changes are in the files, the protocol and the host since each stage was last measured.
+	Changes []evidence.Change `json:"changes,omitempty"`
+}
+
+// History follows the checkpoints of the sources' folders, or only those named. It keeps the last steps of each, or all for 0.
+func (l *Library) History(sources []Source, names []string, last int) (*History, error) {
+	var items []*item
+	for _, source := range sources {
+		items = append(items, l.open(source.Folder).items()...)
+	}
+	type measurement struct{ result, checkpoint string }
+	byCheckpoint, seen := map[string][]*item{}, map[measurement]bool{}
+	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(a.when(), b.when()) })
+	for _, it := range items { // oldest first, so that a result has the judgement of the run that measured it
+		if m := (measurement{it.entry.Result, it.entry.Checkpoint}); it.result != nil && !seen[m] && it.entry.Stage != evidence.StageFloor {
+			seen[m], byCheckpoint[m.checkpoint] = true, append(byCheckpoint[m.checkpoint], it)
+		}
+	}
+	if len(byCheckpoint) == 0 {
+		return nil, l.nothingIn(sources[0].Folder)
+	}
+	if len(names) == 0 {
+		names = slices.Sorted(maps.Keys(byCheckpoint))
+	}
+	history := &History{Schema: evidence.Version, Unreadable: l.Unreadable()}
+	for _, name := range names {
+		if byCheckpoint[name] == nil {
+			return nil, unknownCheckpoint(name, items)
+		}
+		history.Series = append(history.Series, seriesOf(name, byCheckpoint[name], last)...)
+	}
+	return history, nil
+}
+
+// seriesOf gives a series for each corpus. Stages that score none are in all of them.
+func seriesOf(name string, items []*item, last int) []*Series {
+	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.result.ID, b.result.ID) })
+	corpora := map[string]bool{}
+	for _, it := range items {
+		if it.scoring() {
+			corpora[it.entry.Corpus] = true
+		}
+	}
+	if len(corpora) == 0 {
+		corpora[""] = true
+	}
+	var all []*Series
+	for _, corpus := range slices.Sorted(maps.Keys(corpora)) {
+		var runs [][]*item
+		index := map[string]int{}
+		for _, it := range items {
+			if it.scoring() && it.entry.Corpus != corpus {
+				continue
+			}
+			if _, started := index[it.result.Run]; !started {
+				index[it.result.Run], runs = len(runs), append(runs, nil)
+			}
+			runs[index[it.result.Run]] = append(runs[index[it.result.Run]], it)
+		}
+		series := &Series{Checkpoint: name, Corpus: corpus}
+		if last > 0 {
+			series.Earlier = max(0, len(runs)-last)
+		}
+		previous := map[string]*evidence.Result{}
+		for i, run := range runs {
+			if i >= series.Earlier {
+				series.Steps = append(series.Steps, stepOf(run, previous))
+			}
+			for _, it := range run {
+				previous[it.section()] = it.result
+			}
+		}
+		all = append(all, series)
+	}
+	return all
+}
+
+func stepOf(run []*item, previous map[string]*evidence.Result) Step {
+	first := run[0].result
+	step := Step{Run: first.Run, Started: first.Started, Host: first.Host.Name, Status: evidence.OK}
+	row := Row{Metrics: evidence.Metrics{}}
+	for _, it := range run {
+		row.addMetrics(it)
+		if status := it.entry.Status; status != evidence.OK && step.Status != evidence.Failed {
+			step.Status = status
+		}
+		step.Partial = step.Partial || it.entry.Partial
+		step.Drifted = step.Drifted || it.entry.Drift != nil && it.entry.Drift.Outcome == evidence.Fail
+		if before := previous[it.section()]; before != nil {
+			step.Changes = append(step.Changes, circumstances(before).Changes(circumstances(it.result))...)
+		}
+	}
+	step.Metrics, step.Changes = row.Metrics, causes(step.Changes)
+	return step
+}
+
+// circumstances are all that could explain a move in a result's numbers.
+func circumstances(result *evidence.Result) evidence.Fields {
+	fields := result.Protocol.With(result.Subject.Fields()).With(result.Host.State)
+	fields["host"] = result.Host.Name
+	delete(fields, fieldInput)
+	return fields
+}

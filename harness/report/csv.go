@@ -1,0 +1,121 @@
+package report
+
+import (
+	"encoding/csv"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"census/harness/evidence"
+	"census/harness/plain"
+	"census/harness/report/comparison"
+	"census/harness/stats"
+)
+
+// CSV prints a line a row, with numbers unrounded. Its columns are the same whatever was measured.
+func CSV(w io.Writer, c *comparison.Comparison) error {
+	var lines [][]string
+	for i, t := range c.Tables {
+		for _, row := range t.Rows {
+			r := recordOf(i+1, t, row)
+			if lines == nil {
+				lines = append(lines, r.names)
+			}
+			lines = append(lines, r.values)
+		}
+	}
+	return csv.NewWriter(w).WriteAll(lines)
+}
+
+type record struct{ names, values []string }
+
+func (r *record) add(name, value string) {
+	r.names, r.values = append(r.names, name), append(r.values, value)
+}
+
+// text keeps a spreadsheet from running the value as a formula.
+func (r *record) text(name, value string) {
+	if value = plain.Line(value); strings.IndexAny(strings.TrimSpace(value), "=+-@") == 0 {
+		value = "'" + value
+	}
+	r.add(name, value)
+}
+
+func (r *record) number(name string, value float64, measured bool) {
+	if measured {
+		r.add(name, strconv.FormatFloat(value, 'f', -1, 64))
+	} else {
+		r.add(name, "")
+	}
+}
+
+func (r *record) limits(name string, intervals stats.Intervals, metric evidence.Metric) {
+	interval, estimated := intervals[metric]
+	r.number(name+"_low", interval.Low, estimated)
+	r.number(name+"_high", interval.High, estimated)
+}
+
+func recordOf(number int, t *comparison.Table, row *comparison.Row) *record {
+	r := new(record)
+	r.add("table", strconv.Itoa(number))
+	r.text("corpus", t.Corpus)
+	r.text("checkpoint", row.Label)
+	r.text("role", string(row.Role))
+	r.number("bytes", float64(row.Bytes), row.Bytes > 0)
+	r.number("bits_per_weight", row.BitsPerWeight, row.BitsPerWeight > 0)
+	r.text("verify", strings.ToLower(verifyCell(row).Text))
+	for _, metric := range evidence.AllMetrics {
+		value, measured := row.Metrics[metric]
+		r.number(string(metric), value, measured)
+		if slices.Contains([]evidence.Metric{evidence.PPLRatio, evidence.KLMean, evidence.Top1, evidence.HitRate}, metric) {
+			r.limits(string(metric), row.Intervals, metric)
+		}
+	}
+	var tied, failures []string
+	for _, metric := range slices.Sorted(maps.Keys(row.WithinNoise)) {
+		tied = append(tied, string(metric)+" of "+row.WithinNoise[metric])
+	}
+	for _, job := range row.Jobs {
+		for _, f := range findingsOfJob(job) {
+			if f.tone == bad || f.tone == strong {
+				failures = append(failures, string(job.Stage)+": "+f.text)
+			}
+		}
+	}
+	r.text("within_noise", strings.Join(tied, "; "))
+	r.add("best_for_size", strconv.FormatBool(row.BestForSize))
+	r.add("partial", strconv.FormatBool(row.Partial))
+	r.add("kl_lower_bound", strconv.FormatBool(row.Scoring != nil && row.Scoring.LowerBound))
+	r.text("verdict", string(row.Verdict))
+	r.text("failures", strings.Join(failures, "; "))
+	r.pair(t, row)
+	r.text("sha256", string(row.Weights()))
+	r.text("overrides", fields(row.Subject.Overrides, whole))
+	r.text("protocol", fields(t.Protocol.With(t.Settings[comparison.SectionPPL]).With(row.Varied), whole))
+	worst := evidence.Passage{}
+	if len(row.Passages) > 0 {
+		worst = row.Passages[0]
+	}
+	r.text("worst_passage", worst.Context+worst.Target)
+	return r
+}
+
+func (r *record) pair(t *comparison.Table, row *comparison.Row) {
+	var pair comparison.Pair
+	if i := slices.IndexFunc(t.Pairs, func(p comparison.Pair) bool { return p.To == row.Label }); i >= 0 {
+		pair = t.Pairs[i]
+	}
+	r.text("paired_with", pair.From)
+	for _, m := range pairedMetrics {
+		interval, paired := pair.Intervals[m.metric]
+		r.number("paired_"+string(m.metric), interval.Value, paired)
+		r.limits("paired_"+string(m.metric), pair.Intervals, m.metric)
+	}
+	if pair.Retrieval == nil {
+		r.add("paired_retrieval_p", "")
+	} else {
+		r.number("paired_retrieval_p", pair.Retrieval.P, true)
+	}
+}

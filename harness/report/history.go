@@ -1,0 +1,85 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"census/harness/evidence"
+	"census/harness/plain"
+	"census/harness/report/comparison"
+)
+
+const minuteLayout = "2006-01-02 15:04"
+
+// History prints a line a step, and under it what changed. It pads its own columns,
+// since a table could not hold those lines, and thousands of steps must print at once.
+func History(w io.Writer, h *comparison.History) error {
+	s := newScreen(w)
+	for _, series := range h.Series {
+		s.heading(titleOfSeries(series))
+		columns := historyColumns(series)
+		widths := make([]int, len(columns))
+		for i, c := range columns {
+			widths[i] = c.width()
+		}
+		line := func(cellOf func(column) cell) {
+			var parts []string
+			for i, c := range columns {
+				next, width := cellOf(c), widths[i]
+				if !c.Numeric {
+					width = -width
+				}
+				parts = append(parts, s.paint(next.Tone, fmt.Sprintf("%*s", width, plain.Line(next.Text))))
+			}
+			s.out.WriteString(strings.TrimRight("  "+strings.Join(parts, "  "), " ") + "\n")
+		}
+		line(func(c column) cell { return cell{Text: c.Title, Tone: quiet} })
+		for i, step := range series.Steps {
+			line(func(c column) cell { return c.Cells[i] })
+			if len(step.Changes) > 0 {
+				s.paragraph(caution, "    changed: ", changes(step.Changes))
+			}
+		}
+	}
+	return s.flush(w)
+}
+
+func titleOfSeries(series *comparison.Series) string {
+	title := series.Checkpoint
+	if series.Corpus != "" {
+		title += " on " + series.Corpus
+	}
+	if series.Earlier > 0 {
+		title += fmt.Sprintf(" (last %d of %s steps)", len(series.Steps), count(series.Earlier+len(series.Steps)))
+	}
+	return title
+}
+
+func historyColumns(series *comparison.Series) []column {
+	of := func(title string, cellOf func(*comparison.Row) cell) column {
+		return columnOf(title, true, series.Steps, func(step comparison.Step) cell { return cellOf(&comparison.Row{Metrics: step.Metrics}) })
+	}
+	return filled(
+		columnOf("when (UTC)", false, series.Steps, func(step comparison.Step) cell { return cell{Text: step.Started.UTC().Format(minuteLayout)} }),
+		columnOf("run", false, series.Steps, func(step comparison.Step) cell {
+			return cell{Text: step.Run[strings.LastIndexByte(step.Run, '-')+1:]}
+		}),
+		of("ppl", metricCell(evidence.PPL)),
+		of(titleKL, metricCell(evidence.KLMean)),
+		of(titleTop1, metricCell(evidence.Top1)),
+		of(titleRetrieval, retrievalCell),
+		columnOf("status", false, series.Steps, func(step comparison.Step) cell {
+			c := cellOfStatus(step.Status)
+			switch {
+			case step.Drifted:
+				c.Text = "DRIFT"
+			case step.Status == evidence.OK && step.Partial:
+				c = cell{Text: "partial", Tone: caution}
+			case step.Status == evidence.OK:
+				c.Text = string(evidence.OK)
+			}
+			return c
+		}),
+	)
+}

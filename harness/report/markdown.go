@@ -1,0 +1,115 @@
+package report
+
+import (
+	"cmp"
+	"io"
+	"regexp"
+	"strings"
+
+	"census/harness/plain"
+	"census/harness/report/comparison"
+)
+
+// Markdown prints each table ready for a model card, with its protocol under it.
+func Markdown(w io.Writer, c *comparison.Comparison, detail bool) error {
+	m := new(markdown)
+	for _, t := range c.Tables {
+		m.block("### " + escaped(cmp.Or(title(c, t), "Checkpoints")))
+		if apart := apart(t); apart != "" {
+			m.remark(apart)
+		}
+		columns := columnsOf(t)
+		m.grid(columns)
+		var items []string
+		if hasRanges(columns) {
+			items = append(items, rangesNote)
+		}
+		for _, n := range notesOf(t) {
+			items = append(items, strings.TrimSpace(n.Mark+" "+n.Text))
+		}
+		for _, f := range findingsOf(c, t) {
+			items = append(items, f.word()+" "+f.String())
+		}
+		m.list(items)
+		writePairs(m, t)
+		m.heading("Protocol")
+		m.facts(protocolOf(t, whole))
+		if detail {
+			for _, row := range t.Rows {
+				writeDetail(m, row)
+			}
+		}
+	}
+	_, err := io.WriteString(w, strings.Join(m.blocks, "\n\n")+"\n")
+	return err
+}
+
+type markdown struct{ blocks []string }
+
+func (m *markdown) block(lines ...string) {
+	if len(lines) > 0 {
+		m.blocks = append(m.blocks, strings.Join(lines, "\n"))
+	}
+}
+
+func (m *markdown) heading(text string) { m.block("#### " + escaped(text)) }
+func (m *markdown) remark(text string)  { m.block(escaped(text)) }
+
+func (m *markdown) list(items []string) {
+	lines := make([]string, len(items))
+	for i, item := range items {
+		lines[i] = "- " + escaped(item)
+	}
+	m.block(lines...)
+}
+
+func (m *markdown) facts(facts []fact) {
+	items := make([]string, len(facts))
+	for i, f := range facts {
+		items[i] = strings.TrimPrefix(f.Name+": "+f.Value, ": ")
+	}
+	m.list(items)
+}
+
+func (m *markdown) grid(columns []column) {
+	lines := make([]string, 2+len(columns[0].Cells))
+	for _, c := range columns {
+		lines[0] += "| " + escaped(c.Title) + " "
+		lines[1] += map[bool]string{true: "|--:", false: "|:--"}[c.Numeric]
+		for row, cell := range c.Cells {
+			text := strings.TrimSpace(cell.Text + " " + cell.Mark)
+			if cell.Range != "" {
+				text += " (" + cell.Range + ")"
+			}
+			lines[2+row] += "| " + inline(text) + " "
+		}
+	}
+	for i := range lines {
+		lines[i] += "|"
+	}
+	m.block(lines...)
+}
+
+var (
+	// markup also matches whole words, so that it can pass over an underscore within one, which is no emphasis: Q4_K_M.
+	markup = regexp.MustCompile("(?i)www\\.|://|[a-z0-9]+(?:_[a-z0-9]+)+|[\\\\`*_\\[\\]<>|&~$#{}]")
+	// blockStart would open a list or a rule.
+	blockStart = regexp.MustCompile(`^(\d*)([-+=]|[.)](?: |$))`)
+)
+
+// inline keeps text from being read as emphasis, a link, HTML, mathematics or the end of a cell.
+func inline(text string) string {
+	return markup.ReplaceAllStringFunc(plain.Line(text), func(found string) string {
+		if len(found) == 1 {
+			return `\` + found
+		}
+		return unlink.Replace(found)
+	})
+}
+
+var unlink = strings.NewReplacer(".", `\.`, ":", `\:`)
+
+// escaped is inline for text that starts a line.
+func escaped(text string) string {
+	return blockStart.ReplaceAllString(inline(strings.TrimSpace(text)), `$1\$2`)
+}
