@@ -40,32 +40,59 @@ type Step struct {
 
 // History follows the checkpoints of the sources' folders, or only those named. It keeps the last steps of each, or all for 0.
 func (l *Library) History(sources []Source, names []string, last int) (*History, error) {
+	measured := l.measurements(sources)
+	if len(measured) == 0 {
+		return nil, l.nothingIn(sources[0].Folder)
+	}
+	known := slices.Sorted(maps.Keys(measured))
+	for _, name := range names {
+		if measured[name] == nil {
+			return nil, unknownCheckpoint(name, known)
+		}
+	}
+	if len(names) == 0 {
+		names = known
+	}
+	return l.history(measured, names, last), nil
+}
+
+// HistoryOf follows the checkpoints of a comparison, in its order.
+func (l *Library) HistoryOf(c *Comparison, sources []Source, last int) *History {
+	var names []string
+	for _, table := range c.Tables {
+		for _, row := range table.Rows {
+			if !slices.Contains(names, row.Checkpoint) {
+				names = append(names, row.Checkpoint)
+			}
+		}
+	}
+	return l.history(l.measurements(sources), names, last)
+}
+
+func (l *Library) history(measured map[string][]*item, names []string, last int) *History {
+	history := &History{Schema: evidence.Version, Unreadable: l.Unreadable()}
+	for _, name := range names {
+		history.Series = append(history.Series, seriesOf(name, measured[name], last)...)
+	}
+	return history
+}
+
+// measurements lists each result under every name that a run gave it, as the first such run judged it.
+func (l *Library) measurements(sources []Source) map[string][]*item {
 	var items []*item
 	for _, source := range sources {
 		items = append(items, l.open(source.Folder).items()...)
 	}
-	type measurement struct{ result, checkpoint string }
-	byCheckpoint, seen := map[string][]*item{}, map[measurement]bool{}
 	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(a.when(), b.when()) })
-	for _, it := range items { // oldest first, so that a result has the judgement of the run that measured it
-		if m := (measurement{it.entry.Result, it.entry.Checkpoint}); it.result != nil && !seen[m] && it.entry.Stage != evidence.StageFloor {
-			seen[m], byCheckpoint[m.checkpoint] = true, append(byCheckpoint[m.checkpoint], it)
+	type measurement struct{ result, checkpoint string }
+	measured, seen := map[string][]*item{}, map[measurement]bool{}
+	for _, it := range items {
+		m := measurement{it.entry.Result, it.entry.Checkpoint}
+		if it.result != nil && !seen[m] && it.entry.Stage != evidence.StageFloor && !it.interrupted() {
+			seen[m], measured[m.checkpoint] = true, append(measured[m.checkpoint], it)
 		}
 	}
-	if len(byCheckpoint) == 0 {
-		return nil, l.nothingIn(sources[0].Folder)
-	}
-	if len(names) == 0 {
-		names = slices.Sorted(maps.Keys(byCheckpoint))
-	}
-	history := &History{Schema: evidence.Version, Unreadable: l.Unreadable()}
-	for _, name := range names {
-		if byCheckpoint[name] == nil {
-			return nil, unknownCheckpoint(name, items)
-		}
-		history.Series = append(history.Series, seriesOf(name, byCheckpoint[name], last)...)
-	}
-	return history, nil
+	return measured
 }
 
 // seriesOf gives a series for each corpus. Stages that score none are in all of them.

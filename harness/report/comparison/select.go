@@ -72,7 +72,7 @@ func (l *Library) Compare(sources []Source, options Options) (*Comparison, error
 	}
 	comparison := l.build(items, options)
 	if options.Against != "" && !slices.ContainsFunc(comparison.Tables, func(t *Table) bool { return t.row(options.Against) != nil }) {
-		return nil, unknownCheckpoint(options.Against, items)
+		return nil, unknownCheckpoint(options.Against, namesOf(items))
 	}
 	return comparison, nil
 }
@@ -135,7 +135,7 @@ func withoutRepeats(items []*item) []*item {
 func only(items []*item, names []string) ([]*item, error) {
 	for _, name := range names {
 		if !slices.ContainsFunc(items, func(it *item) bool { return it.entry.Checkpoint == name }) {
-			return nil, unknownCheckpoint(name, items)
+			return nil, unknownCheckpoint(name, namesOf(items))
 		}
 	}
 	return slices.DeleteFunc(items, func(it *item) bool {
@@ -147,10 +147,14 @@ func (it *item) ofReference() bool {
 	return it.entry.Stage == evidence.StageRef || it.run != nil && it.run.Reference == it.entry.Checkpoint
 }
 
-func unknownCheckpoint(name string, items []*item) error {
+func namesOf(items []*item) []string {
 	names := map[string]bool{}
 	for _, it := range items {
 		names[it.entry.Checkpoint] = true
 	}
-	return fmt.Errorf("no checkpoint here is called %q (%s)", name, config.Suggest(name, slices.Sorted(maps.Keys(names))))
+	return slices.Sorted(maps.Keys(names))
+}
+
+func unknownCheckpoint(name string, known []string) error {
+	return fmt.Errorf("no checkpoint here is called %q (%s)", name, config.Suggest(name, known))
 }
