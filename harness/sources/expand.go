@@ -154,6 +154,7 @@ func (e *expansion) rows(ctx context.Context, glob entry, entries []entry, earli
 		}
 		row := glob.Checkpoint
 		row.Name, row.Path, taken[name] = name, config.Path(models[i].Path), true
+		e.cfg.Derived("checkpoints."+name, "checkpoints."+glob.Name)
 		rows = append(rows, row)
 	}
 	return rows, nil

@@ -2,6 +2,7 @@ package sources
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"census/harness/config"
+	"census/harness/engine/halogen"
 	"census/harness/gguf"
 )
 
@@ -144,21 +146,33 @@ func isModelName(file string, formats []Format) bool {
 	case !slices.Contains(formats, format):
 		return false
 	case format == HGN:
-		return !isHalogenCompanion(name)
+		return !halogen.Companion(name)
 	}
 	// A quantisation made with an importance matrix may say so in its name, but then it has a tag too.
 	return !strings.Contains(name, "mmproj") && (!strings.Contains(name, "imatrix") || Tag(name) != "")
 }
 
+// notModels are the keys and values by which a GGUF file says that it only goes with a model.
+var notModels = [][2]string{
+	{gguf.KeyArchitecture, "clip"}, {"general.type", "mmproj"}, {"general.type", "adapter"}, {"general.type", "imatrix"},
+}
+
+// IsModel is false for a projector, an adapter or an importance matrix.
+func IsModel(metadata gguf.Metadata) bool {
+	return !slices.ContainsFunc(notModels, func(declared [2]string) bool {
+		value, _ := metadata[declared[0]].Text()
+		return value == declared[1]
+	})
+}
+
 // declaresNoModel looks at a GGUF file's first keys, where writers put what kind of file it is.
-// Reading every header in full would take a thousand times as long.
+// Reading every header in full would take far longer.
 func declaresNoModel(model Model) bool {
 	start := readStart(model)
-	for _, declared := range [][2]string{
-		{gguf.KeyArchitecture, "clip"}, {"general.type", "mmproj"}, {"general.type", "adapter"}, {"general.type", "imatrix"},
-	} {
-		_, after, _ := bytes.Cut(start, []byte(declared[0]))
-		if bytes.HasPrefix(after, fmt.Appendf(nil, "%c\x00\x00\x00%c\x00\x00\x00\x00\x00\x00\x00%s", gguf.String, len(declared[1]), declared[1])) {
+	for _, declared := range notModels {
+		pair := binary.LittleEndian.AppendUint32([]byte(declared[0]), uint32(gguf.String))
+		pair = binary.LittleEndian.AppendUint64(pair, uint64(len(declared[1])))
+		if bytes.Contains(start, append(pair, declared[1]...)) {
 			return true
 		}
 	}

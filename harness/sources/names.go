@@ -48,15 +48,17 @@ func stemOf(file string) stem {
 	}
 }
 
-// Tag is the quantisation that a file's own name ends on, in upper case, or "".
-func Tag(file string) string {
-	for _, word := range slices.Backward(stemOf(file).words) {
-		if word.tag {
-			return strings.TrimPrefix(strings.ToUpper(word.text), "UD-")
+// Tag is the quantisation in a file's own name, as llama.cpp spells it, or "". Of several it is the longest, and then the last.
+func Tag(file string) (tag string) {
+	for _, word := range stemOf(file).words {
+		if word.tag && len(word.text) >= len(tag) {
+			tag = word.text
 		}
 	}
-	return ""
+	return tagSpelling.Replace(strings.ToUpper(tag))
 }
+
+var tagSpelling = strings.NewReplacer("UD-", "", "FP16", "F16", "FP32", "F32")
 
 // family is the words before the tag, which all quantisations of a model share.
 func (s stem) family() []word {
