@@ -40,16 +40,31 @@ func sizeChart(t *comparison.Table) *chart {
 	unit := slices.Max(sizes) / scaled
 	margin := max(slices.Max(sizes)-slices.Min(sizes), slices.Max(sizes)/10) / 20
 	x := linearAxis(max(0, slices.Min(sizes)-margin)/unit, (slices.Max(sizes)+margin)/unit, 7)
-	kls = slices.AppendSeq(kls, maps.Values(levels))
+	// A level far from every point would squeeze them together. It is named at the edge instead.
+	const far = 20
+	lowest, highest := slices.Min(kls), slices.Max(kls)
+	for _, level := range levels {
+		if level > lowest/far && level < highest*far {
+			kls = append(kls, level)
+		}
+	}
 	y := linearAxis(0, max(0, slices.Max(kls)), 5)
 	if slices.Min(kls) > 0 {
 		y = logAxis(slices.Min(kls), slices.Max(kls))
 	}
 	c := &chart{Description: "Mean KL against file size", XTitle: "size, " + prefix + "B", XTicks: x.marks(x.x), YTicks: y.marks(y.y)}
 	for _, name := range slices.Sorted(maps.Keys(levels)) {
-		at := y.y(levels[name])
-		c.Lines = append(c.Lines, line{0, at, 100, at, "level"})
-		c.Labels = append(c.Labels, label{X: 100, Y: at, DY: -5, Anchor: "end", Text: name + " " + significant(levels[name], 2), Class: "level"})
+		level := levels[name]
+		l := label{X: 100, Y: y.y(level), DY: -5, Anchor: "end", Text: fmt.Sprintf("%s %.3g", name, level)}
+		switch {
+		case level < y.low:
+			l.X, l.Anchor, l.Text = 0, "start", "↓ "+l.Text
+		case level > y.high:
+			l.Text = "↑ " + l.Text
+		default:
+			c.Lines = append(c.Lines, line{0, l.Y, 100, l.Y, "level"})
+		}
+		c.Labels = append(c.Labels, l)
 	}
 	c.plotSizes(rows, func(row *comparison.Row) float64 { return x.x(float64(row.Bytes) / unit) }, y)
 	return c
@@ -71,7 +86,7 @@ func (c *chart) plotSizes(rows []*comparison.Row, x func(*comparison.Row) float6
 		}
 		if interval, estimated := row.Intervals[evidence.KLMean]; estimated {
 			d.Title += " (" + kl.Range + ")"
-			c.Lines = append(c.Lines, line{d.X, y.y(interval.Low), d.X, y.y(interval.High), "whisker"})
+			c.whisker(d.X, y, interval)
 		}
 		if i > 0 && i < len(best) {
 			c.Lines = append(c.Lines, line{c.Dots[i-1].X, c.Dots[i-1].Y, d.X, d.Y, "frontier"})
@@ -97,12 +112,16 @@ func positionChart(row *comparison.Row) *chart {
 		}
 		d := dot{x.x(float64(i) + 0.5), y.y(band.KL), "best", fmt.Sprintf("%s to %s: %s", count(band.From), count(band.To), number(evidence.KLMean, band.KL))}
 		if band.Interval != nil {
-			c.Lines = append(c.Lines, line{d.X, y.y(band.Interval.Low), d.X, y.y(band.Interval.High), "whisker"})
+			c.whisker(d.X, y, *band.Interval)
 		}
 		c.join(d)
 	}
 	c.XTicks = append(c.XTicks, tick{100, count(bands[len(bands)-1].To)})
 	return c
+}
+
+func (c *chart) whisker(x float64, y axis, interval stats.Interval) {
+	c.Lines = append(c.Lines, line{x, y.y(interval.Low), x, y.y(interval.High), "whisker"})
 }
 
 func (c *chart) join(d dot) {

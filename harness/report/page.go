@@ -59,6 +59,8 @@ type panel struct {
 	Chart         *chart
 	Columns       []column
 	Facts         []fact
+	// Fold, if set, is the heading under which the facts are folded away.
+	Fold string
 }
 
 type passagesView struct {
@@ -118,7 +120,7 @@ func sectionOf(c *comparison.Comparison, t *comparison.Table) section {
 			}
 		}
 		if len(row.Cases) > 0 {
-			s.Retrieval = append(s.Retrieval, panel{Title: name, Columns: retrievalGrid(row.Cases), Facts: misses(row)})
+			s.Retrieval = append(s.Retrieval, panel{Title: name, Columns: retrievalGrid(row.Cases), Facts: misses(row), Fold: "Misses"})
 		}
 		if len(row.Passages) > 0 && row.Role == comparison.Candidate {
 			s.Passages = append(s.Passages, passagesView{name, row.Passages})
