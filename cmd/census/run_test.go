@@ -1,0 +1,125 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"census/harness/engine/halogen/halogentest"
+	"census/harness/engine/halogen/standin"
+	"census/harness/evidence"
+	"census/harness/store"
+	"census/harness/testhost"
+)
+
+func jobsOf(run evidence.Run) (jobs []string) {
+	for _, entry := range run.Results {
+		jobs = append(jobs, string(entry.Stage)+" "+entry.Checkpoint)
+	}
+	return jobs
+}
+
+func TestRunStageWords(t *testing.T) {
+	t.Parallel()
+	c := halogentest.New(t, testhost.Podman(t))
+	assert.Contains(t, c.Census("run", "cand").Exits(exitError).Stderr, "run `census run ref` first")
+	for _, step := range []struct {
+		word string
+		jobs []string
+	}{
+		{"verify", []string{"verify base", "verify tuned"}},
+		{"ref", []string{"ref base"}},
+		{"cand", []string{"cand tuned"}},
+		{"niah-cur", []string{"niah base"}},
+		{"niah-new", []string{"niah tuned"}},
+	} {
+		assert.Equal(t, step.jobs, jobsOf(c.Census("run", step.word, "--json").Exits(0).Record()))
+	}
+	all := c.Census("run", "--json").Exits(0).Record()
+	require.Len(t, all.Results, 6)
+	for _, entry := range all.Results {
+		assert.True(t, entry.Reused, entry.Job())
+	}
+
+	cand, err := store.Results(c.Path("results")).Result(all.Results[3].Key, all.Results[3].Result)
+	require.NoError(t, err)
+	assert.Regexp(t, `^sha256:[0-9a-f]{64}$`, cand.Protocol[evidence.FieldImage])
+	assert.Len(t, cand.Protocol[evidence.FieldDump], 64)
+	assert.NotEmpty(t, cand.Host.State["kernel"])
+	assert.NotEmpty(t, cand.Provenance.Podman)
+	assert.Contains(t, cand.Provenance.Containers[0].Command, "podman run")
+
+	// Whatever others may read must not quote the corpus, each of whose words starts with "private".
+	files, err := filepath.Glob(c.Path("results/*/*/*"))
+	require.NoError(t, err)
+	for _, file := range files {
+		info, err := os.Stat(file)
+		require.NoError(t, err)
+		if content, _ := os.ReadFile(file); info.Mode().Perm() != store.Private {
+			assert.NotRegexp(t, `private[a-z0-9]`, string(content), file)
+		}
+	}
+}
+
+func TestRunExitCodes(t *testing.T) {
+	t.Parallel()
+	c := halogentest.New(t, testhost.Podman(t))
+	c.Configure("gatse: {}")
+	assert.Regexp(t, `^census.yaml:\d+: .*did you mean "gates"`, c.Census("run").Exits(exitUsage).Stderr)
+	c.Configure("gates: {kl_mean: {max: 0.0001}}")
+	c.Census("run", "everything").Exits(exitUsage)
+	c.Census("run", "--frsh").Exits(exitUsage)
+	assert.NoDirExists(t, c.Path("results"))
+
+	assert.Contains(t, c.Census("run", "ref", "cand").Exits(exitFailed).Stdout, "kl_mean")
+	c.Behave(halogentest.Reference, standin.Behaviour{Fault: standin.OutOfMemory})
+	c.Census("run", "niah-cur").Exits(exitError)
+	c.Census("run", "cand", "niah-cur").Exits(exitFailed)
+}
+
+func TestDryRunNeedsNoGPUAndStoresNothing(t *testing.T) {
+	t.Parallel()
+	c := halogentest.New(t, testhost.Podman(t))
+	c.Configure("gpu: rocm\nimage: localhost/not-here")
+	lines := strings.Split(c.Census("run", "--dry-run").Exits(0).Stdout, "\n")
+	require.Len(t, lines, 2*6+1)
+	assert.NotContains(t, lines[1], "/dev/kfd", "verify needs no GPU")
+	assert.Contains(t, lines[4], "# ref base: measure")
+	assert.Regexp(t, `^podman run .*--device /dev/kfd.* localhost/not-here ppl `, lines[5])
+	assert.NoDirExists(t, c.Path("results"))
+}
+
+func TestSignalLeavesNoContainer(t *testing.T) {
+	t.Parallel()
+	c := halogentest.New(t, testhost.Podman(t))
+	c.Behave(halogentest.Reference, standin.Behaviour{Takes: time.Hour})
+	for signal, code := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGTERM: 143} {
+		cmd := c.Command(testhost.Census(t), "run", "ref", "cand", "--json")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		wait := c.Start(cmd)
+		require.Eventually(t, func() bool { return c.Podman("ps", "--quiet") != "" }, 2*time.Minute, 100*time.Millisecond)
+		// A terminal signals the whole process group.
+		require.NoError(t, syscall.Kill(-cmd.Process.Pid, signal))
+		assert.True(t, wait().Exits(code).Record().Interrupted)
+		assert.Empty(t, c.Containers())
+	}
+}
+
+func TestProgressSuitsItsOutput(t *testing.T) {
+	t.Parallel()
+	c := halogentest.New(t, testhost.Podman(t))
+	c.Behave(halogentest.Reference, standin.Behaviour{Takes: 2 * time.Second})
+	piped := c.Census("run", "ref").Exits(0)
+	assert.Regexp(t, `^ref base: measuring \(no earlier result\)\n`, piped.Stderr)
+	assert.NotContains(t, piped.Stderr+piped.Stdout, "\x1b")
+
+	c.Env = append(c.Env, "TERM=xterm")
+	terminal := c.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref --fresh", "/dev/null").Exits(0)
+	assert.Regexp(t, `ref base \[=*>?-*\].*%, ETA \d`, terminal.Stdout)
+}
