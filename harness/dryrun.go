@@ -95,19 +95,15 @@ func (c *census) foresee(ctx context.Context, s *step) (action, reason string) {
 	case s.input != nil && !c.hasInputs(s):
 		return "measure", "after " + c.Title(s.Input)
 	}
-	if s.input != nil && s.input.result == nil {
-		if err := c.storedInput(ctx, s.input); err != nil && !s.InputOptional {
-			s.state = finished
-			return "skip", c.lacksInput(s, err).Error()
-		}
+	if lack := c.findInput(ctx, s); lack != nil {
+		s.state = finished
+		return "skip", lack.Error()
 	}
 	stored, on, why := c.reusable(ctx, s, c.devicesFor(s))
 	if why != nil {
 		return "measure", why.Error()
 	}
-	if s.state, s.device = finished, on; stored.Status == evidence.OK {
-		s.result = stored
-	}
+	s.state, s.device, s.result = finished, on, stored
 	return "reuse", "measured " + when(stored)
 }
 

@@ -16,9 +16,7 @@ func Errand(ctx context.Context, cfg *config.Config, printer *progress.Printer, 
 	task := &Task{Checkpoint: checkpoint, Needs: NeedsImage}
 	c := (&Plan{Config: cfg, Tasks: []*Task{task}}).newCensus(printer)
 	defer c.close()
-	if err := recoverHost(ctx, printer, &c.podman, c.cache(), true); err != nil {
-		printer.Printf("could not clean up after an earlier census: %v", err)
-	}
+	c.recoverHost(ctx)
 	if c.resolveImages(ctx, true); c.images[c.imageName(task)].err != nil {
 		return c.images[c.imageName(task)].err
 	}

@@ -46,10 +46,8 @@ func (c *census) lockGPU(ctx context.Context) error {
 		return c.lockErr
 	}
 	c.locked = true
-	waited := false
 	for _, d := range c.devices {
 		unlock, err := host.LockGPU(ctx, c.Config.GPU, d.index, "census run "+c.id, func(holder string) {
-			waited = true
 			c.printer.Printf("waiting for the GPU, which is held by %s", holder)
 			systemd.Notify("waiting for the GPU")
 		})
@@ -58,12 +56,8 @@ func (c *census) lockGPU(ctx context.Context) error {
 		}
 		c.unlock = append(c.unlock, unlock)
 	}
-	if waited {
-		// The holder may have been killed.
-		if err := recoverHost(ctx, c.printer, &c.podman, c.cache(), true); err != nil {
-			c.noticef("could not clean up after an earlier census: %v", err)
-		}
-	}
+	// The last holder may have been killed since this census began.
+	c.recoverHost(ctx)
 	return nil
 }
 

@@ -128,7 +128,7 @@ func (r *recorder) turnPage() (finished page) {
 type secrets []string
 
 func secretsOf(cfg *config.Config, checkpoint config.Checkpoint) secrets {
-	values := secrets{cfg.Server.APIKey}
+	values := secrets{strings.TrimSpace(cfg.Server.APIKey)}
 	for name, value := range cfg.KnobsFor(checkpoint) {
 		if plain.IsSecret(name) {
 			values = append(values, value)

@@ -18,6 +18,12 @@ func Recover(ctx context.Context, printer *progress.Printer, cache store.Cache) 
 	return recoverHost(ctx, printer, &podman, cache, true)
 }
 
+func (c *census) recoverHost(ctx context.Context) {
+	if err := recoverHost(ctx, c.printer, &c.podman, c.cache(), c.needsPodman()); err != nil && ctx.Err() == nil {
+		c.noticef("could not clean up after an earlier census: %v", err)
+	}
+}
+
 // recoverHost goes in the order that a serving unit needs: containers, then GPU memory, then the units.
 // Unless usePodman is set, podman is started only if there are signs of a killed run.
 func recoverHost(ctx context.Context, printer *progress.Printer, podman *containers, cache store.Cache, usePodman bool) error {

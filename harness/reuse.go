@@ -94,6 +94,25 @@ func (c *census) holdOutputs(ctx context.Context, result *evidence.Result) error
 	return err
 }
 
+// findInput says why a step cannot have the input that it needs.
+func (c *census) findInput(ctx context.Context, s *step) *evidence.Problem {
+	if s.input == nil {
+		return nil
+	}
+	var why error
+	if s.input.result == nil {
+		why = c.storedInput(ctx, s.input)
+	}
+	if why == nil && s.input.result.Status != evidence.OK {
+		why = errors.New("it failed")
+	}
+	if why == nil || s.InputOptional {
+		return nil
+	}
+	return evidence.Problemf(evidence.CauseBadInput, "it needs the result of %s (%v)", c.Title(s.Input), why).
+		Then("run `census run %s` first", s.Input.Stage)
+}
+
 // storedInput finds by key the result of an input that this run did not make. Its age does not matter.
 func (c *census) storedInput(ctx context.Context, input *step) error {
 	if err := c.payloads[input.Checkpoint.Name].err; err != nil {
@@ -106,8 +125,6 @@ func (c *census) storedInput(ctx context.Context, input *step) error {
 		switch {
 		case errors.Is(err, errNoResult):
 			err = c.whatChanged(input.Task, wanted)
-		case err == nil && stored.Status != evidence.OK:
-			err = errors.New("it failed")
 		case err == nil:
 			err = c.holdOutputs(ctx, stored)
 		}

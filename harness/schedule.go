@@ -104,11 +104,9 @@ func (c *census) settle(ctx context.Context, s *step) {
 		c.refuse(ctx, s, err)
 		return
 	}
-	if s.input != nil && s.input.result == nil {
-		if err := c.storedInput(ctx, s.input); err != nil && !s.InputOptional {
-			c.skip(s, c.lacksInput(s, err))
-			return
-		}
+	if lack := c.findInput(ctx, s); lack != nil {
+		c.skip(s, lack)
+		return
 	}
 	stored, on, why := c.reusable(ctx, s, c.devicesFor(s))
 	switch payload := c.payloads[s.Checkpoint.Name]; {
@@ -121,11 +119,6 @@ func (c *census) settle(ctx context.Context, s *step) {
 	default:
 		s.state, s.reason = runnable, why.Error()
 	}
-}
-
-func (c *census) lacksInput(s *step, why error) *evidence.Problem {
-	return evidence.Problemf(evidence.CauseBadInput, "it needs the result of %s (%v)", c.Title(s.Input), why).
-		Then("run `census run %s` first", s.Input.Stage)
 }
 
 // obstacle is what keeps a step from even having a key.

@@ -69,7 +69,8 @@ type Task struct {
 	Protocol evidence.Fields
 
 	// Input is the task whose result this one builds on, found by key if it is not part of the run.
-	// Without that result this task is skipped, unless InputOptional is set.
+	// Without that result this task is skipped, unless InputOptional is set,
+	// which also accepts a result that failed.
 	Input         *Task
 	InputOptional bool
 

@@ -37,7 +37,7 @@ If Hugging Face cannot be reached, it says so and measures a toy model.`,
 			} else if err != nil {
 				return err
 			}
-			if err := runCensus(cmd, path, options); err != nil {
+			if err := runCensus(cmd, path, options, false); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintf(cmd.ErrOrStderr(), demoHint, plain.Line(plain.Shell(path)))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"census/harness"
 	"census/harness/config"
 	"census/harness/plain"
 )
@@ -84,6 +85,8 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	case errors.As(err, new(config.Problems)):
 		_, _ = fmt.Fprintln(stderr, plain.Lines(err.Error()))
 		return exitUsage
+	case errors.As(err, new(harness.UsageError)):
+		status.code = exitUsage
 	default:
 		errors.As(err, &status)
 	}

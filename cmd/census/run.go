@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,14 +43,10 @@ Exit codes: 0 all ok, 1 something failed, 2 usage or config, 3 something could n
 		ValidArgs: stages.Catalog.Words(),
 		RunE: func(cmd *cobra.Command, words []string) error {
 			options.Words = words
-			plan, err := loadPlan(cmd, configPath(cmd), options)
-			switch {
-			case err != nil:
-				return err
-			case dryRun:
-				return printPreview(cmd, plan, asJSON)
+			if dryRun {
+				return printPreview(cmd, options, asJSON)
 			}
-			return runPlan(cmd, plan, asJSON)
+			return runCensus(cmd, configPath(cmd), options, asJSON)
 		},
 	}
 	flags := cmd.Flags()
@@ -69,23 +64,21 @@ func loadPlan(cmd *cobra.Command, path string, options harness.Options) (*harnes
 	if err != nil {
 		return nil, usageError(err)
 	}
-	plan, err := harness.NewPlan(cmd.Context(), cfg, stages.Catalog, options)
-	if errors.As(err, new(harness.UsageError)) {
-		return nil, usageError(err)
-	}
-	return plan, err
+	return harness.NewPlan(cmd.Context(), cfg, stages.Catalog, options)
 }
 
-// runCensus is `census run` for other commands.
-func runCensus(cmd *cobra.Command, path string, options harness.Options) error {
-	plan, err := loadPlan(cmd, path, options)
+func runCensus(cmd *cobra.Command, path string, options harness.Options, asJSON bool) error {
+	cfg, err := config.Load(path)
 	if err != nil {
-		return err
+		return usageError(err)
 	}
-	return runPlan(cmd, plan, false)
-}
+	plan, err := harness.NewPlan(cmd.Context(), cfg, stages.Catalog, options)
+	if mistypedOption := errors.As(err, new(harness.UsageError)) && cfg.Err() == nil; mistypedOption {
+		return err
+	} else if err != nil {
+		return errors.Join(err, harness.AnnounceUnplanned(cmd.Context(), cfg, err))
+	}
 
-func runPlan(cmd *cobra.Command, plan *harness.Plan, asJSON bool) error {
 	printer := progress.New(cmd.ErrOrStderr())
 	run, runErr := plan.Run(cmd.Context(), printer)
 	printer.Close()
@@ -94,9 +87,9 @@ func runPlan(cmd *cobra.Command, plan *harness.Plan, asJSON bool) error {
 	if asJSON {
 		printErr = printJSON(cmd.OutOrStdout(), run)
 	} else {
-		printErr = report.Run(cmd.OutOrStdout(), store.Results(plan.Config.Results), run)
+		printErr = report.Run(cmd.OutOrStdout(), store.Results(cfg.Results), run)
 	}
-	return verdictStatus(run.Verdict, errors.Join(runErr, printErr, plan.Announce(cmd.Context(), run)))
+	return verdictStatus(run.Verdict, errors.Join(runErr, printErr, harness.Announce(cmd.Context(), cfg, run)))
 }
 
 // verdictStatus lets a failed checkpoint decide the exit code over anything else that went wrong.
@@ -110,10 +103,17 @@ func verdictStatus(verdict evidence.Verdict, err error) error {
 	return nil
 }
 
-func printPreview(cmd *cobra.Command, plan *harness.Plan, asJSON bool) error {
+func printPreview(cmd *cobra.Command, options harness.Options, asJSON bool) error {
+	plan, err := loadPlan(cmd, configPath(cmd), options)
+	if err != nil {
+		return err
+	}
 	preview, err := plan.DryRun(cmd.Context())
-	if err != nil || asJSON {
-		return cmp.Or(err, printJSON(cmd.OutOrStdout(), preview))
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), preview)
 	}
 	// All but the commands are comments, so that a line can be pasted into a shell with its heading.
 	var text strings.Builder

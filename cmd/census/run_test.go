@@ -121,5 +121,5 @@ func TestProgressSuitsItsOutput(t *testing.T) {
 
 	c.Env = append(c.Env, "TERM=xterm")
 	terminal := c.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref --fresh", "/dev/null").Exits(0)
-	assert.Regexp(t, `ref base \[=*>?-*\].*%, ETA \d`, terminal.Stdout)
+	assert.Regexp(t, `ref base +\[=*>?-*\].*%, ETA \d`, terminal.Stdout)
 }

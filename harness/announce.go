@@ -1,0 +1,42 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"census/harness/config"
+	"census/harness/evidence"
+	"census/harness/export"
+	"census/harness/store"
+)
+
+func newRun(cfg *config.Config, id string) *evidence.Run {
+	name, _ := os.Hostname() // a host without a name leaves it empty
+	return &evidence.Run{
+		Schema: evidence.Version, ID: id, Census: Version(), Config: cfg.ID(), Reference: cfg.Reference,
+		Host: evidence.Host{Name: name}, Started: time.Now().UTC(), Results: []evidence.Entry{},
+	}
+}
+
+// Announce tells the config's textfile and on_finish of a finished run.
+func Announce(ctx context.Context, cfg *config.Config, run *evidence.Run) error {
+	var textfileErr, hookErr error
+	if cfg.Textfile != "" {
+		textfileErr = export.Textfile(string(cfg.Textfile), run)
+	}
+	if len(cfg.OnFinish) > 0 {
+		hookErr = export.OnFinish(ctx, cfg.OnFinish, cfg.Dir, run)
+	}
+	return errors.Join(textfileErr, hookErr)
+}
+
+// AnnounceUnplanned tells them of a run that could not be planned, as when the models'
+// disk is not mounted. Otherwise the last night's pass would go on standing for this one.
+func AnnounceUnplanned(ctx context.Context, cfg *config.Config, why error) error {
+	run := newRun(cfg, store.NewID(time.Now()))
+	run.Finished, run.Verdict, run.Notices = run.Started, evidence.VerdictError, strings.Split(why.Error(), "\n")
+	return Announce(ctx, cfg, run)
+}
