@@ -57,6 +57,23 @@ func ParseAddress(text string) (Address, error) {
 	return address, nil
 }
 
+var pagePattern = regexp.MustCompile(`^/([^/]+/[^/]+)(?:/(?:blob|tree)/([^/]+)(/.*)?)?/?$`)
+
+// AddressOfPage turns the URL of a repository's page on the Hub, as a browser shows it, into
+// an hf:// address. Any other text comes back as it is.
+func (c *Client) AddressOfPage(text string) string {
+	link, err := url.Parse(text)
+	if err != nil || origin(link) != origin(c.endpoint) {
+		return text
+	}
+	parts := pagePattern.FindStringSubmatch(link.EscapedPath())
+	if parts == nil || strings.HasSuffix(parts[1], ".gguf") {
+		return text
+	}
+	path, _ := url.PathUnescape(parts[3])
+	return scheme + parts[1] + "@" + cmp.Or(parts[2], defaultRevision) + path
+}
+
 func (a Address) String() string {
 	text := scheme + a.Repo
 	if revision := strings.ReplaceAll(url.PathEscape(a.revision()), ":", "%3A"); a.Commit != "" && a.Commit != revision {

@@ -90,6 +90,11 @@ func MatchLocal(pattern string, formats []Format) (Match, error) {
 	if !isGlob(rest) {
 		return Match{Models: []Model{localModel(pattern)}}, nil
 	}
+	return matchIn(dir, rest, formats)
+}
+
+func matchIn(dir, rest string, formats []Format) (Match, error) {
+	pattern := filepath.Join(dir, rest)
 	if !doublestar.ValidatePattern(rest) {
 		return Match{Glob: true}, badPattern(pattern)
 	}
@@ -107,7 +112,16 @@ func MatchLocal(pattern string, formats []Format) (Match, error) {
 		found.Models = append(found.Models, model)
 	}
 	if err == nil && len(found.Models) == 0 {
-		err = noModel(pattern, formats)
+		err = noModel("matches", pattern, formats)
+	}
+	return found, err
+}
+
+// MatchFolder lists the models in a folder and the folders right below it, where the Hub keeps large quantisations.
+func MatchFolder(dir string, formats []Format) (Match, error) {
+	found, err := matchIn(dir, "{*,*/*}", formats)
+	if errors.Is(err, ErrNoModel) {
+		err = noModel("in", dir, formats)
 	}
 	return found, err
 }
@@ -121,13 +135,13 @@ func badPattern(pattern string) error {
 	return fmt.Errorf(`%s is neither a file nor a valid glob; close the [ or {, or write \ before it`, pattern)
 }
 
-func noModel(pattern string, formats []Format) error {
+func noModel(relation, place string, formats []Format) error {
 	kinds := make([]string, len(formats))
 	for i, format := range formats {
 		kinds[i] = string(format)
 	}
-	return fmt.Errorf("%w (%s) matches %s; check the path, and write **/ to look in subfolders",
-		ErrNoModel, strings.Join(kinds, " or "), pattern)
+	return fmt.Errorf("%w (%s) %s %s; check the path, or convert a model of another format first",
+		ErrNoModel, strings.Join(kinds, " or "), relation, place)
 }
 
 // firstShards leaves one path a split model, sorted.

@@ -26,9 +26,9 @@ func MatchHub(snapshot *hub.Snapshot, pattern string, formats []Format) (Match, 
 	case !isFolder && !isGlob(pattern):
 		return Match{}, missing
 	}
-	found, typed := Match{Glob: !isFolder}, snapshot.Address.Repo+"/"+pattern
+	found, relation, typed := Match{Glob: !isFolder}, "matches", "hf://"+path.Join(snapshot.Address.Repo, pattern)
 	if isFolder {
-		pattern = path.Join(Escape(pattern), "**")
+		relation, pattern = "in", path.Join(Escape(pattern), "**")
 	}
 	if !doublestar.ValidatePattern(pattern) {
 		return found, badPattern(typed)
@@ -48,7 +48,7 @@ func MatchHub(snapshot *hub.Snapshot, pattern string, formats []Format) (Match, 
 		found.Models = append(found.Models, hubModel(snapshot, name))
 	}
 	if len(names) == 0 {
-		return found, noModel("hf://"+typed, formats)
+		return found, noModel(relation, typed, formats)
 	}
 	return found, nil
 }
