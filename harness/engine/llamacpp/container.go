@@ -41,6 +41,6 @@ func container(s *engine.Session, program ...string) (command engine.Command, mo
 // tool runs one of llama.cpp's programs on the checkpoint. Recent builds log the load only from verbosity 4.
 func tool(s *engine.Session, program string, knobs config.Knobs, args ...string) engine.Command {
 	command, model := container(s, program)
-	command.Args = append(append([]string{"--model", model, "--verbosity", "4"}, args...), flags(knobs)...)
+	command.Args = append(append([]string{"--model", model, "--verbosity", "4"}, args...), knobs.Flags()...)
 	return command
 }

@@ -109,15 +109,3 @@ func (e *Engine) knobs(checkpoint config.Checkpoint) config.Knobs {
 	}
 	return knobs
 }
-
-// flags spells knobs as arguments. A knob that is `true` or empty is a flag without a value.
-func flags(knobs config.Knobs) []string {
-	var args []string
-	for _, name := range slices.Sorted(maps.Keys(knobs)) {
-		args = append(args, "--"+name)
-		if value := knobs[name]; value != "" && !strings.EqualFold(value, "true") {
-			args = append(args, value)
-		}
-	}
-	return args
-}

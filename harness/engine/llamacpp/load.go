@@ -8,6 +8,7 @@ import (
 
 	"census/harness/config"
 	"census/harness/evidence"
+	"census/harness/scorer"
 )
 
 // loadFacts are what llama.cpp says of itself while it loads, by the name that evidence gives each.
@@ -73,8 +74,7 @@ func (l *loadLog) checkGPU(gpu config.GPU, knobs config.Knobs) error {
 	case gpu == config.NoGPU:
 		return nil
 	case !strings.Contains(strings.ToLower(facts["devices"]), string(gpu)):
-		return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but llama.cpp found no such device and would run on the CPU", gpu).
-			Then("use an image built for %s and run `census doctor`, or write `gpu: none`", gpu)
+		return scorer.NoDevice(gpu)
 	case offloaded == "" || offloaded == "0" && knobs[knobGPULayers] != "0":
 		return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but llama.cpp put no layer on it", gpu).
 			Then("check the knobs that place tensors, or write `gpu: none`")

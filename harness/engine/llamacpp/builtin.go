@@ -1,0 +1,97 @@
+package llamacpp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/podman"
+	"census/harness/scorer"
+)
+
+// Where a scorer's files are in the container.
+const (
+	censusPath = "/census/census"
+	dumpDir    = "/census/dump"
+	workDir    = "/census/work"
+	corpusFile = "corpus"
+)
+
+// loaders are glibc's. Naming the image's own lets census run there whatever the path of the one it was linked with.
+var loaders = map[string]string{"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}
+
+// builtIn scores with this very program, mounted into the image.
+func (s *scoring) builtIn(ctx context.Context) (engine.Score, error) {
+	command, err := s.builtInCommand()
+	if err != nil {
+		return engine.Score{}, err
+	}
+	var log loadLog
+	var reported *evidence.Problem
+	effective := evidence.Fields{}
+	command.OnStderr = func(line string) error {
+		event, found := scorer.ParseEvent(line)
+		switch {
+		case !found:
+			return log.observe(line)
+		case event.Problem != nil:
+			reported = event.Problem
+		case event.Effective != nil:
+			effective = event.Effective
+		case event.Total > 0:
+			s.Progress("scoring", event.Done, event.Total)
+		case event.Phase == scorer.PhaseLoad:
+			s.Phase(event.Phase, event.Took)
+			s.record(log.effective().With(effective))
+			return log.checkGPU(s.job.GPU, s.knobs)
+		case event.Phase != "":
+			s.Phase(event.Phase, event.Took)
+		}
+		return nil
+	}
+	switch err := s.Run(ctx, command); {
+	case err == nil:
+		return scorer.ReadScore(s.job.Output)
+	case reported != nil && errors.As(err, new(*engine.ExitError)):
+		return engine.Score{}, reported
+	case lacks(err, loaders[runtime.GOARCH]):
+		return engine.Score{}, evidence.Problemf(evidence.CauseUnsupported, "the image has no glibc, so it is a musl or a static one").
+			Then("use an image with glibc, or set stages.ppl.scorer to %s", scorerTool)
+	default:
+		return engine.Score{}, err
+	}
+}
+
+// lacks reports whether a container could not start for want of this program.
+func lacks(err error, program string) bool {
+	problem, known := errors.AsType[*evidence.Problem](err)
+	return known && problem.Cause == evidence.CauseUnsupported && strings.Contains(problem.Message, program)
+}
+
+func (s *scoring) builtInCommand() (engine.Command, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return engine.Command{}, err
+	}
+	command, model := container(s.Session, loaders[runtime.GOARCH])
+	job := s.job
+	job.Model, job.Corpus, job.Output = model, path.Join(workDir, corpusFile), workDir
+	job.Dump = path.Join(dumpDir, filepath.Base(s.job.Dump))
+	dump := podman.Mount{Source: s.job.Dump, Target: job.Dump}
+	if job.Reference {
+		dump = podman.Mount{Source: filepath.Dir(s.job.Dump), Target: dumpDir, Writable: true}
+	}
+	command.Mounts = append(command.Mounts,
+		podman.Mount{Source: self, Target: censusPath}, dump, podman.Mount{Source: s.job.Output, Target: workDir, Writable: true})
+	command.Env["GOTRACEBACK"] = "none" // when llama.cpp aborts, its own last words matter
+	jobJSON, err := json.Marshal(job)
+	command.Args = []string{censusPath, "scorer", string(jobJSON)}
+	return command, err
+}

@@ -1,0 +1,126 @@
+package llamacpp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/podman"
+	"census/harness/scorer"
+)
+
+const (
+	logitsFile = "logits"
+	// toolAttempts allows for the tool's habit of exiting, under load, before its last lines are out.
+	toolAttempts = 3
+)
+
+var errNoPerplexity = evidence.Problemf(evidence.CauseBadOutput, "llama-perplexity ended without printing its perplexity").
+	Then("run census again on a quieter machine, or use the built-in scorer")
+
+// planTool refuses what the stock tool cannot do.
+func (e *Engine) planTool(settings *engine.ScoreSettings, quick bool) {
+	const instead = "; remove this, or use the built-in scorer"
+	if settings.Score == scoreAll {
+		e.cfg.Problemf("stages.ppl.score", "llama-perplexity scores only the second half of each window"+instead)
+	}
+	if settings.Windows > 0 {
+		e.cfg.Problemf("stages.ppl.windows", "llama-perplexity cannot spread windows over the corpus"+instead)
+	}
+	if quick {
+		e.cfg.Problemf("stages.ppl.scorer", "llama-perplexity reads the corpus in order, so it cannot stop early; drop --quick, or use the built-in scorer")
+	}
+	for _, corpus := range e.cfg.Corpora {
+		if corpus.Chat() {
+			e.cfg.Problemf("corpus."+corpus.Name, "llama-perplexity would score conversations as plain text"+instead)
+		}
+	}
+}
+
+// tool scores with the image's llama-perplexity. Its logits file is a FIFO, so the rows never reach a disk.
+func (s *scoring) tool(ctx context.Context) (score engine.Score, err error) {
+	fifo := filepath.Join(s.job.Output, logitsFile)
+	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
+		return score, err
+	}
+	if s.job.OtherBatch {
+		s.knobs[knobMicroBatch] = strconv.Itoa(max(1, min(s.job.Batch, s.job.Seq)/2))
+	}
+	for range toolAttempts {
+		if score, err = s.runTool(ctx, fifo); !errors.Is(err, errNoPerplexity) {
+			break
+		}
+	}
+	return score, err
+}
+
+func (s *scoring) runTool(ctx context.Context, fifo string) (engine.Score, error) {
+	rows, err := os.OpenFile(fifo, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return engine.Score{}, err
+	}
+	defer func() { _ = rows.Close() }()
+	// Until the container has gone, a writer of our own keeps the reader from seeing an end.
+	holder, err := os.OpenFile(fifo, os.O_WRONLY, 0)
+	if err != nil {
+		return engine.Score{}, err
+	}
+	log := &toolLog{gpu: s.job.GPU, knobs: s.knobs}
+	process, err := s.startTool(ctx, log)
+	if err != nil {
+		_ = holder.Close()
+		return engine.Score{}, err
+	}
+	defer process.Stop()
+	defer context.AfterFunc(ctx, process.Stop)()
+	go func() { <-process.Done(); _ = holder.Close() }()
+
+	stream, err := scorer.ReadStream(s.job, rows, func(done, total int64) { s.Progress("scoring", done, total) })
+	s.record(log.effective())
+	if err == nil {
+		defer stream.Close()
+	} else if !errors.Is(err, scorer.ErrCutShort) {
+		return engine.Score{}, err
+	}
+	extra, _ := io.Copy(io.Discard, rows) // ends with the container
+	<-process.Done()
+	switch {
+	case ctx.Err() != nil:
+		return engine.Score{}, context.Cause(ctx)
+	case process.Err() != nil:
+		return engine.Score{}, process.Err()
+	case stream == nil || extra > 0:
+		return engine.Score{}, log.whyIncomplete()
+	case log.perplexity == 0 && stream.NeedsPerplexity():
+		return engine.Score{}, errNoPerplexity
+	}
+	if err := log.checkGPU(s.job.GPU, s.knobs); err != nil {
+		return engine.Score{}, err
+	}
+	return stream.Finish(log.perplexity)
+}
+
+// startTool knows that the official server image has the tool only as a subcommand of `llama`.
+func (s *scoring) startTool(ctx context.Context, log *toolLog) (*engine.Process, error) {
+	command := tool(s.Session, scorerTool, s.knobs, "--ctx-size", strconv.Itoa(s.job.Seq),
+		"--file", path.Join(workDir, corpusFile), "--kl-divergence-base", path.Join(workDir, logitsFile))
+	command.Mounts = append(command.Mounts, podman.Mount{Source: s.job.Output, Target: workDir, Writable: true})
+	command.OnStdout, command.OnStderr = log.observe, log.observe
+	process, err := s.Start(ctx, command)
+	if !lacks(err, scorerTool) {
+		return process, err
+	}
+	command.Entrypoint = []string{"llama", "perplexity"}
+	if process, err = s.Start(ctx, command); lacks(err, "llama") {
+		err = evidence.Problemf(evidence.CauseUnsupported, "the image has neither llama-perplexity nor llama on its PATH or in %s", appDir).
+			Then("use the `full` variant of an official image, or the built-in scorer")
+	}
+	return process, err
+}

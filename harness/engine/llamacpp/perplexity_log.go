@@ -1,0 +1,76 @@
+package llamacpp
+
+import (
+	"regexp"
+	"strconv"
+	"sync"
+
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/podman"
+	"census/harness/scorer"
+)
+
+var toolLines = sync.OnceValue(func() (lines struct{ needs, has, loaded, chunk, notFinite, final *regexp.Regexp }) {
+	lines.needs = regexp.MustCompile(`you need at least (\d+) tokens`)
+	lines.has = regexp.MustCompile(`tokenizes to only (\d+) tokens`)
+	lines.loaded = regexp.MustCompile(`calculating perplexity over (\d+) chunks`)
+	lines.chunk = regexp.MustCompile(`\[(\d+)\](\d+\.\d+),$`)
+	lines.notFinite = regexp.MustCompile(`\[(\d+)\]-?(?:nan|inf)`)
+	lines.final = regexp.MustCompile(`Final estimate: PPL (?:over \d+ chunks for n_ctx=\d+ )?= (\d+\.\d+) `)
+	return lines
+})
+
+// toolLog follows llama-perplexity, which exits 0 after most failures. Read its fields once the container has ended.
+type toolLog struct {
+	loadLog
+	gpu   config.GPU
+	knobs config.Knobs
+
+	// perplexity is of the whole corpus, and 0 until the tool has said so.
+	perplexity    float64
+	needs, chunks string
+	// complaints are the lines that may explain a failure.
+	complaints []string
+}
+
+func (l *toolLog) observe(line string) error {
+	lines := toolLines()
+	if match := lines.needs.FindStringSubmatch(line); match != nil {
+		l.needs = match[1]
+	}
+	if match := lines.has.FindStringSubmatch(line); match != nil {
+		has, _ := strconv.Atoi(match[1])
+		needs, _ := strconv.Atoi(l.needs)
+		return scorer.TooShort(has, needs)
+	}
+	if match := lines.notFinite.FindStringSubmatch(line); match != nil {
+		return scorer.NotFinite("in window " + match[1])
+	}
+	if match := lines.chunk.FindStringSubmatch(line); match != nil && match[1] == l.chunks {
+		l.perplexity, _ = strconv.ParseFloat(match[2], 64)
+	}
+	if match := lines.final.FindStringSubmatch(line); match != nil {
+		l.perplexity, _ = strconv.ParseFloat(match[1], 64)
+	}
+	if match := lines.loaded.FindStringSubmatch(line); match != nil {
+		l.chunks = match[1]
+		return l.checkGPU(l.gpu, l.knobs)
+	}
+	for _, marker := range markers {
+		if marker.Pattern.MatchString(line) {
+			l.complaints = append(l.complaints, line)
+		}
+	}
+	return l.loadLog.observe(line)
+}
+
+// whyIncomplete explains a run that exited 0 without all its rows.
+func (l *toolLog) whyIncomplete() error {
+	if len(l.complaints) > 0 {
+		return engine.Diagnose(podman.Exit{}, l.complaints, markers)
+	}
+	return evidence.Problemf(evidence.CauseBadOutput, "llama-perplexity exited 0 without a row for each position").
+		Then("its log, stored with this result, should say why")
+}

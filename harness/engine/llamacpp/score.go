@@ -1,0 +1,149 @@
+package llamacpp
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"census/harness/config"
+	"census/harness/corpus"
+	"census/harness/engine"
+	"census/harness/evidence"
+	"census/harness/gguf"
+	"census/harness/scorer"
+)
+
+// The values of stages.ppl.score and stages.ppl.scorer, defaults first.
+const (
+	scoreSecondHalf, scoreAll = "second-half", "all"
+	scorerBuiltIn, scorerTool = "built-in", "llama-perplexity"
+)
+
+// llama.cpp's defaults.
+const (
+	defaultSeq        = 512
+	defaultBatch      = 2048
+	defaultMicroBatch = 512
+)
+
+// minSeq leaves a second half with something to score.
+const minSeq = 4
+
+// builtInKnobs are all that the built-in scorer can set without knowing libllama's structs.
+var builtInKnobs = []string{knobGPULayers, knobBatch, knobMicroBatch, knobThreads, knobBatchThreads}
+
+// PlanScore implements engine.Scorer.
+func (e *Engine) PlanScore(settings *engine.ScoreSettings, quick bool) evidence.Fields {
+	if !e.cfg.Has("stages.ppl.seq") {
+		settings.Seq = cmp.Or(settings.Seq, defaultSeq)
+	}
+	e.choose("stages.ppl.score", &settings.Score, scoreSecondHalf, scoreAll)
+	e.choose("stages.ppl.scorer", &settings.Scorer, scorerBuiltIn, scorerTool)
+	if settings.Seq < minSeq {
+		e.cfg.Problemf("stages.ppl.seq", "a window needs at least %d tokens; %d is usual", minSeq, defaultSeq)
+	}
+	if e.cfg.Has("stages.ppl.chunk") {
+		e.cfg.Problemf("stages.ppl.chunk", "chunk is halogen's; for llama.cpp set the knob ubatch-size")
+	}
+	if settings.Scorer == scorerTool {
+		e.planTool(settings, quick)
+	} else {
+		for setting, k := range e.everyKnob {
+			if !slices.Contains(builtInKnobs, k.name) && !slices.Contains(serverOnly, k.name) {
+				e.cfg.Problemf(setting, "the built-in scorer cannot set this (%s); for any other flag, set stages.ppl.scorer to %s",
+					config.Suggest(k.name, builtInKnobs), scorerTool)
+			}
+		}
+	}
+	protocol := evidence.Fields{
+		"seq": strconv.Itoa(int(settings.Seq)), "score": settings.Score, "windows": "all",
+		"scorer": settings.Scorer, "scorer_version": scorer.Version,
+	}
+	if settings.Windows > 0 {
+		protocol["windows"] = strconv.Itoa(int(settings.Windows))
+	}
+	return protocol
+}
+
+// choose fills in the first of the known values as the default.
+func (e *Engine) choose(setting string, value *string, known ...string) {
+	typed := cmp.Or(*value, known[0])
+	if *value = strings.ToLower(typed); !slices.Contains(known, *value) {
+		e.cfg.Problemf(setting, "unknown value %q (%s)", typed, config.Suggest(typed, known))
+	}
+}
+
+// scoring is one pass under way. Its job's paths are this host's.
+type scoring struct {
+	*engine.Session
+	job   scorer.Job
+	knobs config.Knobs
+}
+
+// Score implements engine.Scorer.
+func (e *Engine) Score(ctx context.Context, s *engine.Session, request engine.ScoreRequest) (engine.Score, error) {
+	text, err := corpus.Read(string(request.Corpus.Path))
+	if err != nil {
+		return engine.Score{}, err
+	}
+	dir, err := os.MkdirTemp(s.Scratch, "score")
+	if err != nil {
+		return engine.Score{}, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }() // else it goes with the session
+	pass := e.newScoring(s, request, dir)
+	content, run := text.Content, pass.builtIn
+	if request.Settings.Scorer == scorerTool {
+		run = pass.tool
+	}
+	if pass.job.Chat && request.Reference {
+		if content, err = e.tokenizeChat(ctx, s, content, pass.job); err != nil {
+			return engine.Score{}, err
+		}
+	}
+	if err := os.WriteFile(pass.job.Corpus, content, 0o600); err != nil {
+		return engine.Score{}, err
+	}
+	s.Close() // a server would hold the GPU
+	s.Progress("loading", 0, 0)
+	score, err := run(ctx)
+	if err != nil {
+		return engine.Score{}, err
+	}
+	score.Scoring.Text = text.Notes.With(score.Scoring.Text)
+	if asked := pass.job.Windows; request.Reference && score.Scoring.Sequences < asked {
+		s.Noticef("stages.ppl.windows asks for %d, but the corpus holds %d; all of them were scored", asked, score.Scoring.Sequences)
+	}
+	return score, nil
+}
+
+func (e *Engine) newScoring(s *engine.Session, request engine.ScoreRequest, dir string) *scoring {
+	knobs, settings := e.knobs(s.Checkpoint), request.Settings
+	for _, name := range serverOnly {
+		delete(knobs, name)
+	}
+	number := func(name string) int { n, _ := strconv.Atoi(knobs[name]); return n } // New has checked them
+	job := scorer.Job{
+		Model: s.Weights(), Dump: request.Dump, Reference: request.Reference,
+		Corpus: filepath.Join(dir, corpusFile), Chat: request.Corpus.Chat(), Output: dir,
+		Seq: int(settings.Seq), Windows: int(settings.Windows), All: settings.Score == scoreAll, Worst: int(settings.Worst),
+		StopOn: request.StopOn, OtherBatch: request.OtherBatch,
+		GPU: e.cfg.GPU, GPULayers: number(knobGPULayers), Overlap: e.cfg.GPU != config.NoGPU,
+		Batch:   min(cmp.Or(number(knobBatch), defaultBatch), cmp.Or(number(knobMicroBatch), defaultMicroBatch)),
+		Threads: cmp.Or(number(knobBatchThreads), number(knobThreads)),
+	}
+	if header, err := gguf.ReadFile(job.Model); err == nil { // the scorer reports a bad file
+		job.Context = declaredContext(header.Metadata, knobs)
+	}
+	return &scoring{Session: s, job: job, knobs: knobs}
+}
+
+func (s *scoring) record(effective evidence.Fields) {
+	for name, value := range effective {
+		s.Effective(name, value)
+	}
+}

@@ -1,0 +1,166 @@
+// Package libllama calls the llama.cpp library of the image that it runs in. It needs no cgo
+// and knows no struct's whole layout, so one binary serves builds that are years apart.
+// All calls must come from one locked thread.
+package libllama
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/ebitengine/purego"
+
+	"census/harness/evidence"
+)
+
+// Library is a loaded libllama. Its pointers are opaque.
+type Library struct {
+	// Path is the library's file, with symlinks resolved.
+	Path   string
+	handle uintptr
+
+	loadBackends, initBackend func()
+	deviceCount               func() uint64
+	device                    func(index uint64) uintptr
+	deviceName, deviceText    func(device uintptr) string
+	deviceType                func(device uintptr) int32
+	systemInfo                func() string
+
+	loadModel  func(path string, p params) uintptr
+	vocabulary func(model uintptr) uintptr
+	tokenCount func(vocabulary uintptr) int32
+	addsBOS    func(vocabulary uintptr) bool
+	bos        func(vocabulary uintptr) int32
+	tokenize   func(vocabulary uintptr, text []byte, length int32, tokens []int32, room int32, addSpecial, parseSpecial bool) int32
+
+	newContext  func(model uintptr, p params) uintptr
+	setThreads  func(context uintptr, threads, batchThreads int32)
+	memory      func(context uintptr) uintptr
+	clearMemory func(memory uintptr, data bool)
+	decode      func(context uintptr, b batch) int32
+	logits      func(context uintptr, index int32) *float32
+}
+
+func unsupported(format string, args ...any) *evidence.Problem {
+	return evidence.Problemf(evidence.CauseUnsupported, format, args...).
+		Then("use a stock llama.cpp image of build 5649 or newer, or set stages.ppl.scorer to llama-perplexity")
+}
+
+// Open finds the library where the image's own programs would, and loads its back ends.
+func Open() (*Library, error) {
+	programs := programDir()
+	path := findLibrary(programs)
+	if path == "" {
+		return nil, unsupported("the image has no libllama.so, so it is a static build or not llama.cpp")
+	}
+	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_GLOBAL)
+	if err != nil {
+		return nil, unsupported("cannot load %s: %v", path, err)
+	}
+	l := &Library{Path: path, handle: handle}
+	if err := l.bind(); err != nil {
+		return nil, err
+	}
+	// ggml looks for plug-in back ends in a folder fixed when it was built, beside the running
+	// program, and in the working folder. Only the last can be made to fit census.
+	if programs == "" {
+		programs = filepath.Dir(path)
+	}
+	if err := os.Chdir(programs); err != nil {
+		return nil, err
+	}
+	l.loadBackends()
+	l.initBackend()
+	return l, nil
+}
+
+func programDir() string {
+	for _, name := range []string{"llama-server", "llama-perplexity", "llama-cli", "llama"} {
+		if path, err := exec.LookPath(name); err == nil {
+			path, _ = filepath.EvalSymlinks(path)
+			return filepath.Dir(path)
+		}
+	}
+	return ""
+}
+
+func findLibrary(programs string) string {
+	for _, dir := range slices.Concat(
+		[]string{programs, programs + "/../lib*"}, filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")),
+		[]string{"/usr/local/lib*", "/usr/lib*", "/usr/lib/*-linux-gnu", "/usr/lib/*-linux-gnu/llama"},
+	) {
+		matches, _ := filepath.Glob(dir + "/libllama.so*")
+		for _, match := range matches {
+			if path, err := filepath.EvalSymlinks(match); err == nil {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+func (l *Library) bind() error {
+	for _, function := range []struct {
+		name string
+		into any
+	}{
+		{"ggml_backend_load_all", &l.loadBackends},
+		{"ggml_backend_dev_count", &l.deviceCount},
+		{"ggml_backend_dev_get", &l.device},
+		{"ggml_backend_dev_name", &l.deviceName},
+		{"ggml_backend_dev_description", &l.deviceText},
+		{"ggml_backend_dev_type", &l.deviceType},
+		{"llama_backend_init", &l.initBackend},
+		{"llama_print_system_info", &l.systemInfo},
+		{"llama_model_load_from_file", &l.loadModel},
+		{"llama_model_get_vocab", &l.vocabulary},
+		{"llama_vocab_n_tokens", &l.tokenCount},
+		{"llama_vocab_get_add_bos", &l.addsBOS},
+		{"llama_vocab_bos", &l.bos},
+		{"llama_tokenize", &l.tokenize},
+		{"llama_init_from_model", &l.newContext},
+		{"llama_set_n_threads", &l.setThreads},
+		{"llama_get_memory", &l.memory},
+		{"llama_memory_clear", &l.clearMemory},
+		{"llama_decode", &l.decode},
+		{"llama_get_logits_ith", &l.logits},
+	} {
+		address, err := l.symbol(function.name)
+		if err != nil {
+			return err
+		}
+		purego.RegisterFunc(function.into, address)
+	}
+	return nil
+}
+
+func (l *Library) symbol(name string) (uintptr, error) {
+	address, err := purego.Dlsym(l.handle, name)
+	if err != nil {
+		return 0, unsupported("%s has no %s, so it is a fork, or too old or too new", l.Path, name)
+	}
+	return address, nil
+}
+
+// Device is something that ggml can compute on.
+type Device struct {
+	// Name is the back end's and a number, such as ROCm0.
+	Name, Description string
+	GPU               bool
+}
+
+// Devices lists the devices of the back ends that loaded. ggml skips a broken one in silence.
+func (l *Library) Devices() []Device {
+	const discrete, integrated = 1, 2
+	devices := make([]Device, l.deviceCount())
+	for i := range devices {
+		device := l.device(uint64(i))
+		kind := l.deviceType(device)
+		devices[i] = Device{l.deviceName(device), l.deviceText(device), kind == discrete || kind == integrated}
+	}
+	return devices
+}
+
+// SystemInfo lists the back ends' features.
+func (l *Library) SystemInfo() string { return l.systemInfo() }
