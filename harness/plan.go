@@ -79,6 +79,13 @@ func (c Catalog) Words() []string {
 	return words
 }
 
+// Check reports a config's mistakes without looking at the files that it names.
+func (c Catalog) Check(cfg *config.Config) error {
+	plan := &Plan{Config: cfg, Engine: c.newEngine(cfg)}
+	_, _ = plan.allTasks(c) // with no stage chosen, none can refuse
+	return cfg.Err()
+}
+
 // newEngine returns nil for an unknown engine.
 func (c Catalog) newEngine(cfg *config.Config) engine.Engine {
 	var names []string
