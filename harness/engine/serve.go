@@ -64,7 +64,7 @@ type ServeDescriber interface {
 type ContextError struct{ Limit int }
 
 func (e *ContextError) Error() string {
-	return fmt.Sprintf("past the model's context of %d tokens", e.Limit)
+	return fmt.Sprintf("past the %d tokens of context that the model or its server has", e.Limit)
 }
 
 // served is the server that a session has running.
