@@ -65,11 +65,10 @@ func KLByPosition(positions []evidence.Position) Profile {
 }
 
 func bandOf(positions []evidence.Position) Band {
-	kl := column(positions, klOf)
-	band := Band{Positions: len(positions), Sequences: countSequences(positions), KL: stat.Mean(kl, nil)}
+	band := Band{Positions: len(positions), Sequences: countSequences(positions), KL: stat.Mean(column(positions, klOf), nil)}
 	band.From, band.To = depthRange(positions)
 	if cuts, err := blocksOf(positions); err == nil {
-		band.Interval = new(cuts.mean(kl).skewed())
+		band.Interval = new(cuts.kl(positions))
 	}
 	return band
 }

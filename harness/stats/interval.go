@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"census/harness/evidence"
@@ -33,11 +34,11 @@ func IntervalsAgainst(reference, candidate []evidence.Position) (Intervals, erro
 		return nil, err
 	}
 	intervals := Intervals{
-		evidence.KLMean: cuts.mean(column(candidate, klOf)).skewed(),
-		evidence.Top1:   cuts.mean(column(candidate, top1Of)).share(len(candidate)),
+		evidence.KLMean: cuts.kl(candidate),
+		evidence.Top1:   cuts.mean(func(i int) float64 { return float64(candidate[i].Top1) }).share(len(candidate)),
 	}
 	if reference, shared := Pair(reference, candidate); len(shared) == len(candidate) {
-		intervals[evidence.PPLRatio] = cuts.difference(reference, candidate, nllOf).ratio()
+		intervals[evidence.PPLRatio] = cuts.pplRatio(reference, candidate)
 	}
 	return intervals, nil
 }
@@ -51,9 +52,9 @@ func IntervalsBetween(a, b []evidence.Position) (Intervals, error) {
 		return nil, err
 	}
 	return Intervals{
-		evidence.PPLRatio: cuts.difference(a, b, nllOf).ratio(),
-		evidence.KLMean:   cuts.difference(a, b, klOf).symmetric(),
-		evidence.Top1:     cuts.difference(a, b, top1Of).symmetric(),
+		evidence.PPLRatio: cuts.pplRatio(a, b),
+		evidence.KLMean:   cuts.mean(func(i int) float64 { return float64(b[i].KL) - float64(a[i].KL) }).symmetric(),
+		evidence.Top1:     cuts.mean(func(i int) float64 { return float64(b[i].Top1 - a[i].Top1) }).symmetric(),
 	}, nil
 }
 
@@ -111,30 +112,29 @@ func countSequences(positions []evidence.Position) int {
 type estimate struct{ mean, se, t float64 }
 
 // mean has the cluster-robust error of Miller, "Adding Error Bars to Evals", with the usual B/(B-1) correction.
-func (b blocks) mean(values []float64) estimate {
-	var total, squares float64
-	for _, value := range values {
-		total += value
-	}
-	n, count, start := float64(len(values)), float64(len(b)), 0
-	for _, end := range b {
-		var residual float64
-		for _, value := range values[start:end] {
-			residual += value - total/n
+func (b blocks) mean(value func(index int) float64) estimate {
+	sums, start := make([]float64, len(b)), 0
+	for block, end := range b {
+		for ; start < end; start++ {
+			sums[block] += value(start)
 		}
-		squares += residual * residual
-		start = end
+	}
+	n, count := float64(start), float64(len(b))
+	mean, squares, start := floats.Sum(sums)/n, 0.0, 0
+	for block, end := range b {
+		residual := sums[block] - float64(end-start)*mean
+		squares, start = squares+residual*residual, end
 	}
 	t := distuv.StudentsT{Sigma: 1, Nu: count - 1}.Quantile(1 - Alpha/2)
-	return estimate{total / n, math.Sqrt(squares*count/(count-1)) / n, t}
+	return estimate{mean, math.Sqrt(squares*count/(count-1)) / n, t}
 }
 
-func (b blocks) difference(from, to []evidence.Position, field func(evidence.Position) float32) estimate {
-	values := column(to, field)
-	for i, p := range from {
-		values[i] -= float64(field(p))
-	}
-	return b.mean(values)
+func (b blocks) kl(positions []evidence.Position) Interval {
+	return b.mean(func(i int) float64 { return float64(positions[i].KL) }).skewed()
+}
+
+func (b blocks) pplRatio(from, to []evidence.Position) Interval {
+	return b.mean(func(i int) float64 { return float64(to[i].NLL) - float64(from[i].NLL) }).ratio()
 }
 
 func (e estimate) symmetric() Interval {

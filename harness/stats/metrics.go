@@ -72,7 +72,7 @@ func percentile(sorted []float64, share float64) float64 {
 
 // Pair keeps the positions that both passes scored, so that equal indices hold the same token.
 func Pair(a, b []evidence.Position) (sharedA, sharedB []evidence.Position) {
-	if slices.EqualFunc(a, b, func(p, q evidence.Position) bool { return order(p, q) == 0 }) {
+	if slices.EqualFunc(a, b, func(p, q evidence.Position) bool { return p.Sequence == q.Sequence && p.Offset == q.Offset }) {
 		return a, b
 	}
 	for len(a) > 0 && len(b) > 0 {

@@ -64,7 +64,7 @@ func sameFiles(a, b evidence.Subject) bool {
 	})
 }
 
-// archive is a results folder in memory.
+// archive is a results folder in memory. Its results are brief: load reads the few that are shown in full.
 type archive struct {
 	folder  store.Results
 	runs    []*evidence.Run    // oldest first
@@ -83,7 +83,7 @@ func (l *Library) open(folder store.Results) *archive {
 		return a
 	}
 	runs, badRuns := folder.AllRuns()
-	results, badResults := folder.AllResults()
+	results, badResults := folder.AllBriefs()
 	for _, err := range slices.Concat(badRuns, badResults) {
 		l.note(err)
 	}
