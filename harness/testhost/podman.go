@@ -50,9 +50,8 @@ func (h *Host) addPodman() {
 	t := h.t
 	t.Helper()
 	prefix := filepath.Dir(Tool(t, toolbox.PodmanPackage))
-	settings := filepath.Join(h.root, "settings.conf")
-	require.NoError(t, os.WriteFile(settings, []byte(Settings("runc")), 0o644))
-	h.Env = append(h.Env, "CONTAINERS_CONF_OVERRIDE="+settings)
+	h.Env = append(h.Env, "CONTAINERS_CONF_OVERRIDE="+filepath.Join(h.root, "settings.conf"))
+	h.UseRuntime("runc")
 
 	library := filepath.Join(box(t).Dir, "test-images-"+h.userName())
 	require.NoError(t, os.MkdirAll(library, 0o700))
@@ -74,6 +73,12 @@ func (h *Host) addPodman() {
 	h.podman = h.asUser(h.podman)
 	t.Cleanup(h.removePodman)
 	h.BaseImage() // podman refuses a library that was never written to
+}
+
+// UseRuntime names the OCI runtime of the host's podman.
+func (h *Host) UseRuntime(runtime string) {
+	h.t.Helper()
+	require.NoError(h.t, os.WriteFile(h.Getenv("CONTAINERS_CONF_OVERRIDE"), []byte(Settings(runtime)), 0o644))
 }
 
 func (h *Host) asUser(podman toolbox.Podman) toolbox.Podman {

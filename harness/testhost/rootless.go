@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -87,4 +88,10 @@ func (h *Host) own(dir string) {
 		}
 		return err
 	}))
+}
+
+// DropGroups runs later commands like a session that began before User joined any group.
+func (h *Host) DropGroups() {
+	h.wrapper = slices.Clone(h.wrapper)
+	h.wrapper[slices.Index(h.wrapper, "--init-groups")] = "--clear-groups"
 }

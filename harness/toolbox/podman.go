@@ -71,6 +71,7 @@ additionalimagestores = [%s]
 	containersConf = `[engine]
 tmp_dir = %q
 helper_binaries_dir = [%q, %q]
+runtime = "runc"
 lock_type = "file"
 events_logger = "none"
 cgroup_manager = "cgroupfs"
