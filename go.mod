@@ -29,7 +29,10 @@ require (
 	gopkg.in/yaml.v3 v3.0.1
 )
 
-require github.com/mattn/go-shellwords v1.0.18 // indirect
+require (
+	github.com/docker/docker-credential-helpers v0.9.4 // indirect
+	github.com/mattn/go-shellwords v1.0.18 // indirect
+)
 
 require (
 	github.com/BurntSushi/toml v1.5.0 // indirect

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"census/harness/host"
 	"census/harness/plain"
@@ -47,11 +49,11 @@ func (s Spec) CommandLine() string {
 	if len(s.Entrypoint) == 1 {
 		add("--entrypoint", s.Entrypoint[0])
 	} else if s.Entrypoint != nil {
-		list, _ := json.Marshal(redactArgs(s.Entrypoint)) // strings always encode
+		list, _ := json.Marshal(RedactArgs(s.Entrypoint)) // strings always encode
 		add("--entrypoint", string(list))
 	}
 	add(s.Image)
-	add(redactArgs(slices.Concat(s.Entrypoint, s.Args))[len(s.Entrypoint):]...)
+	add(RedactArgs(slices.Concat(s.Entrypoint, s.Args))[len(s.Entrypoint):]...)
 	return plain.Shell(words...)
 }
 
@@ -80,26 +82,32 @@ func redact(name, value string) string {
 	return value
 }
 
-// redactArgs covers "--api-key KEY…", "--api-key=KEY" and "TOKEN=KEY", also within a script for sh -c.
-func redactArgs(args []string) []string {
-	redacted := make([]string, len(args))
-	flag := ""
+// scriptWord is a word of a shell script, without the backslash that continues a line.
+var scriptWord = regexp.MustCompile(`(?:'[^']*'|"[^"]*"|[^\s\\]|\\\S)+`)
+
+// RedactArgs hides the keys in "--api-key KEY…", "--api-key=KEY" and "TOKEN=KEY", also within a script for sh -c.
+func RedactArgs(args []string) []string {
+	redacted, outer := make([]string, len(args)), redactor()
 	for i, arg := range args {
-		name, value, assigns := strings.Cut(arg, "=")
-		switch {
-		case plain.IsSecret(flag) && !strings.HasPrefix(arg, "--"):
-			redacted[i] = plain.Redacted
-			continue // some servers take several keys
-		case strings.Contains(name, " ") || strings.Contains(value, " ") && !plain.IsSecret(name):
-			redacted[i] = strings.Join(redactArgs(strings.Split(arg, " ")), " ")
-		case assigns:
-			redacted[i] = name + "=" + redact(name, value)
-		default:
-			redacted[i] = redact("", arg)
-		}
-		if flag = ""; strings.HasPrefix(arg, "-") && !assigns {
-			flag = arg
+		if redacted[i] = outer(arg); strings.ContainsFunc(redacted[i], unicode.IsSpace) {
+			redacted[i] = scriptWord.ReplaceAllStringFunc(redacted[i], redactor())
 		}
 	}
 	return redacted
+}
+
+// redactor returns a function to be given each word in turn.
+func redactor() func(word string) string {
+	afterSecretFlag := false
+	return func(word string) string {
+		if afterSecretFlag && !strings.HasPrefix(word, "--") {
+			return plain.Redacted // some servers take several keys
+		}
+		name, value, assigns := strings.Cut(word, "=")
+		afterSecretFlag = !assigns && strings.HasPrefix(word, "-") && plain.IsSecret(word)
+		if assigns && !strings.Contains(name, "://") {
+			return name + "=" + redact(name, value)
+		}
+		return redact("", word)
+	}
 }

@@ -8,7 +8,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
+
+	"github.com/containers/podman/v5/pkg/auth"
+	"go.podman.io/image/v5/types"
 
 	"census/harness/evidence"
 )
@@ -60,8 +64,12 @@ func (c *Client) Pull(ctx context.Context, name string, progress func(done, tota
 	if err != nil {
 		return err
 	}
+	header, err := logins()
+	if err != nil {
+		return evidence.Problemf(evidence.CauseMissingImage, "read the registry logins: %v", err).Then("mend that file, or run `podman login` again")
+	}
 	// Only compatMode reports bytes.
-	body, err := api.open(ctx, request{method: http.MethodPost, path: "/images/pull", query: url.Values{"reference": {name}, "compatMode": {"true"}}})
+	body, err := api.open(ctx, request{method: http.MethodPost, path: "/images/pull", header: header, query: url.Values{"reference": {name}, "compatMode": {"true"}}})
 	if err == nil {
 		err = followPull(body, progress)
 		_ = body.Close()
@@ -74,6 +82,16 @@ func (c *Client) Pull(ctx context.Context, name string, progress func(done, tota
 	}
 	return evidence.Problemf(evidence.CauseMissingImage, "pull %s: %v", name, err).
 		Then("check the name, with its registry, and the network; a private image needs `podman login` first")
+}
+
+// logins sends what the service cannot find by itself: only podman's command line reads
+// REGISTRY_AUTH_FILE, and the service at CONTAINER_HOST may be another user's.
+func logins() (http.Header, error) {
+	file := os.Getenv("REGISTRY_AUTH_FILE")
+	if file == "" && os.Getenv("CONTAINER_HOST") == "" {
+		return http.Header{}, nil
+	}
+	return auth.MakeXRegistryAuthHeader(&types.SystemContext{AuthFilePath: file}, "", "")
 }
 
 func followPull(body io.Reader, progress func(done, total int64)) error {
