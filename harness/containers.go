@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"census/harness/engine"
@@ -51,16 +52,18 @@ func (c *containers) close() {
 	}
 }
 
-// removeAbandoned removes the containers whose census is dead.
-func removeAbandoned(ctx context.Context, client *podman.Client) (removed int, err error) {
+// listAbandoned finds the containers whose census is dead.
+func listAbandoned(ctx context.Context, client *podman.Client) ([]podman.Leftover, error) {
 	found, err := client.List(ctx, ownerLabel)
+	return slices.DeleteFunc(found, func(c podman.Leftover) bool { return !store.Abandoned(c.Labels[ownerLabel]) }), err
+}
+
+func removeAbandoned(ctx context.Context, client *podman.Client) (removed int, err error) {
+	found, err := listAbandoned(ctx, client)
 	for _, container := range found {
-		if store.Abandoned(container.Labels[ownerLabel]) {
-			err = errors.Join(err, client.Remove(ctx, container.ID))
-			removed++
-		}
+		err = errors.Join(err, client.Remove(ctx, container.ID))
 	}
-	return removed, err
+	return len(found), err
 }
 
 func (p *Plan) needsPodman() bool {

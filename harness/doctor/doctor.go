@@ -27,6 +27,10 @@ type Input struct {
 	Files []string
 	// Disk is the bytes about to be written under each folder, which need not exist yet.
 	Disk map[string]int64
+	// Leftovers counts the containers that a killed census left behind.
+	Leftovers int
+	// TrialLabels mark Thorough's trial container. Without them none is started.
+	TrialLabels map[string]string
 	// Root is host.This unless a test has laid out another.
 	Root host.Root
 }
@@ -45,15 +49,15 @@ func Check(ctx context.Context, in Input) Findings {
 	return e.Findings
 }
 
-// Thorough is Check, and then a trial container with these labels.
-func Thorough(ctx context.Context, in Input, labels map[string]string) Findings {
+// Thorough is Check, with podman itself, the images and a trial container.
+func Thorough(ctx context.Context, in Input) Findings {
 	e := examine(ctx, in)
 	if in.Podman != nil {
 		e.describePodman()
 	}
 	e.checkHost(ctx)
 	if in.Podman != nil && in.Config.Image != "" {
-		e.checkImages(ctx, labels)
+		e.checkImages(ctx)
 	}
 	return e.Findings
 }
@@ -99,6 +103,9 @@ func (e *examination) describePodman() {
 		mode += ", at CONTAINER_HOST, whose groups and limits apply"
 	}
 	e.pass("podman", "%s with %s, %s", e.Podman.Version(), info.Runtime, mode)
+	if e.Leftovers > 0 {
+		e.warn("podman", "`census recover`, or leave it to the next run", "a killed census left %d container(s) behind", e.Leftovers)
+	}
 }
 
 func (e *examination) enforcing() bool { return e.Root.Read("sys/fs/selinux/enforce") == "1" }
@@ -112,7 +119,7 @@ func (e *examination) checkSELinux() {
 	}
 }
 
-func (e *examination) checkImages(ctx context.Context, labels map[string]string) {
+func (e *examination) checkImages(ctx context.Context) {
 	names := []string{e.Config.Image}
 	for _, checkpoint := range e.Config.Checkpoints {
 		if checkpoint.Image != "" && !slices.Contains(names, checkpoint.Image) {
@@ -127,8 +134,8 @@ func (e *examination) checkImages(ctx context.Context, labels map[string]string)
 			e.failWith("image", err)
 		default:
 			e.pass("image", "%s is %.19s", name, image.Digest)
-			if i == 0 && e.Err() == nil {
-				e.tryContainer(ctx, image, labels)
+			if i == 0 && e.TrialLabels != nil && e.Err() == nil {
+				e.tryContainer(ctx, image)
 			}
 		}
 	}

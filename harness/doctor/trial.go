@@ -15,13 +15,13 @@ import (
 const trialScript = `for device; do [ -r "$device" ] && [ -w "$device" ] || echo "$device"; done`
 
 // tryContainer starts the image as a stage would, which also finds what no other check foresees.
-func (e *examination) tryContainer(ctx context.Context, image podman.Image, labels map[string]string) {
+func (e *examination) tryContainer(ctx context.Context, image podman.Image) {
 	const check = "container"
 	device := e.devices()[0]
 	gpus, _ := e.Root.Select(e.Config.GPU, device)
 	var denied strings.Builder
 	container, err := e.Podman.Start(ctx, podman.Spec{
-		Image: image.ID, GPU: e.Config.GPU, Device: device, Labels: labels, Stdout: &denied,
+		Image: image.ID, GPU: e.Config.GPU, Device: device, Labels: e.TrialLabels, Stdout: &denied,
 		Entrypoint: []string{"sh"}, Args: append([]string{"-c", trialScript, "sh"}, e.nodes(gpus)...),
 	})
 	var exit podman.Exit
