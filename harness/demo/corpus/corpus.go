@@ -4,7 +4,7 @@ package corpus
 
 import _ "embed"
 
-// Text is about 9,000 words of ASCII, with a blank line between paragraphs.
+// Text is about 8,400 words of ASCII, with a blank line between paragraphs.
 //
 //go:embed corpus.txt
 var Text string
