@@ -27,7 +27,7 @@ type split struct {
 	shards  []shard
 	missing []int
 	// broken says, by number, why a header could not be read.
-	broken map[int]error
+	broken map[int]*gguf.FormatError
 }
 
 // findings make up one check.
@@ -51,7 +51,7 @@ func (f findings) check(name string) evidence.Check {
 	return evidence.Check{Name: name, Outcome: evidence.Pass}
 }
 
-// judge takes the scans by role.
+// judge takes the scans by role. The error of any is a *gguf.FormatError.
 func judge(scans map[string]*scan) engine.Verification {
 	s := gather(scans)
 	verification := engine.Verification{Checks: []evidence.Check{
@@ -71,7 +71,7 @@ func judge(scans map[string]*scan) engine.Verification {
 }
 
 func gather(scans map[string]*scan) split {
-	s := split{count: 1, broken: map[int]error{}}
+	s := split{count: 1, broken: map[int]*gguf.FormatError{}}
 	if first := scans[evidence.RoleWeights]; first.err != nil {
 		s.count = len(scans)
 	} else if count, _ := first.header.Metadata[gguf.KeySplitCount].Int(); count > 1 {
@@ -80,7 +80,7 @@ func gather(scans map[string]*scan) split {
 	for number := 1; number <= s.count || len(s.shards)+len(s.broken) < len(scans); number++ {
 		switch one := scans[shardRole(number)]; {
 		case one != nil && one.err != nil:
-			s.broken[number] = errors.Unwrap(one.err) // less its path
+			s.broken[number], _ = errors.AsType[*gguf.FormatError](one.err)
 		case one != nil:
 			s.shards = append(s.shards, shard{one.header, number, one.weights.Spoiled})
 		case number <= s.count:
@@ -119,7 +119,7 @@ func (s split) begin() findings {
 func (s split) checkHeaders() findings {
 	f := s.begin()
 	for _, number := range slices.Sorted(maps.Keys(s.broken)) {
-		f.add(evidence.Fail, "%s: %v", s.name(number), s.broken[number])
+		f.add(evidence.Fail, "%s: %v: %s", s.name(number), s.broken[number].Reason, s.broken[number].Detail)
 	}
 	if s.broken[1] == nil && s.shards[0].Metadata.Architecture() == "" {
 		f.add(evidence.Fail, "%s names no architecture", s.name(1))
@@ -173,7 +173,7 @@ func (s split) checkLengths() findings {
 		name, end := s.name(shard.number), shard.End()
 		switch {
 		case shard.FileBytes < end:
-			f.add(evidence.Fail, "%s has %d bytes and its tensors need %d, so download or copy it again", name, shard.FileBytes, end)
+			f.add(evidence.Fail, "%s has %d bytes and its tensors need %d", name, shard.FileBytes, end)
 		case shard.FileBytes >= end+shard.Alignment:
 			f.add(evidence.Warning, "%s has %d bytes after its last tensor", name, shard.FileBytes-end)
 		case len(shard.Tensors) > 0 && !shard.Tensors[len(shard.Tensors)-1].Type.Known():
