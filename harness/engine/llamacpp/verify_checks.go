@@ -54,20 +54,21 @@ func (f findings) check(name string) evidence.Check {
 // judge takes the scans by role. The error of any is a *gguf.FormatError.
 func judge(scans map[string]*scan) engine.Verification {
 	s := gather(scans)
-	verification := engine.Verification{Checks: []evidence.Check{
+	checks := []evidence.Check{
 		s.checkHeaders().check("header"),
 		s.checkShards().check("shards"),
 		s.checkTables().check("tensor table"),
 		s.checkLengths().check("length"),
 		s.checkWeights().check("finite weights"),
-	}}
-	if s.whole() {
-		totals, _ := gguf.Sum(s.headers()...)
-		verification.Model = &evidence.Model{
-			Architecture: s.shards[0].Metadata.Architecture(), Parameters: totals.Parameters, BitsPerWeight: totals.BitsPerWeight(),
-		}
 	}
-	return verification
+	if !s.whole() {
+		// One check has failed for that. Another that found nothing has not seen enough to pass.
+		return engine.Verification{Checks: slices.DeleteFunc(checks, func(c evidence.Check) bool { return c.Outcome == evidence.Pass })}
+	}
+	totals, _ := gguf.Sum(s.headers()...)
+	return engine.Verification{Checks: checks, Model: &evidence.Model{
+		Architecture: s.shards[0].Metadata.Architecture(), Parameters: totals.Parameters, BitsPerWeight: totals.BitsPerWeight(),
+	}}
 }
 
 func gather(scans map[string]*scan) split {
@@ -107,17 +108,8 @@ func (s split) name(number int) string {
 	return fmt.Sprintf("shard %d", number)
 }
 
-// begin starts a check that can pass only if it has seen every header.
-func (s split) begin() findings {
-	f := findings{}
-	if !s.whole() {
-		f.add(evidence.Unchecked, "not every header could be read")
-	}
-	return f
-}
-
 func (s split) checkHeaders() findings {
-	f := s.begin()
+	f := findings{}
 	for _, number := range slices.Sorted(maps.Keys(s.broken)) {
 		f.add(evidence.Fail, "%s: %v: %s", s.name(number), s.broken[number].Reason, s.broken[number].Detail)
 	}
@@ -128,7 +120,7 @@ func (s split) checkHeaders() findings {
 }
 
 func (s split) checkShards() findings {
-	f := s.begin()
+	f := findings{}
 	for _, number := range s.missing {
 		f.add(evidence.Fail, "shard %d of %d is missing", number, s.count)
 	}
@@ -149,7 +141,7 @@ func (s split) checkShards() findings {
 }
 
 func (s split) checkTables() findings {
-	f, holder := s.begin(), map[string]int{}
+	f, holder := findings{}, map[string]int{}
 	for _, shard := range s.shards {
 		for _, fault := range shard.TableFaults() {
 			f.add(evidence.Fail, "%s", fault)
@@ -168,7 +160,7 @@ func (s split) checkTables() findings {
 }
 
 func (s split) checkLengths() findings {
-	f := s.begin()
+	f := findings{}
 	for _, shard := range s.shards {
 		name, end := s.name(shard.number), shard.End()
 		switch {
@@ -184,7 +176,7 @@ func (s split) checkLengths() findings {
 }
 
 func (s split) checkWeights() findings {
-	f := s.begin()
+	f := findings{}
 	for _, shard := range s.shards {
 		for _, tensor := range shard.spoiled {
 			f.add(evidence.Fail, "tensor %.80q (%s) has NaN or infinity in %d of its numbers", tensor.Name, tensor.Type, tensor.Count)

@@ -139,7 +139,11 @@ func TestVerifyNamesTheDamage(t *testing.T) {
 		t.Run(test.detail, func(t *testing.T) {
 			paths := writeShards(t, toy.Shape{}, test.options)
 			test.damage(t, paths)
-			failed := checksWith(evidence.Fail, verifyPath(t, paths[0]))
+			verification := verifyPath(t, paths[0])
+			if verification.Model == nil {
+				assert.Empty(t, checksWith(evidence.Pass, verification), "part of it was not seen")
+			}
+			failed := checksWith(evidence.Fail, verification)
 			assert.Contains(t, failed[test.check], test.detail)
 			assert.Len(t, failed, 1)
 		})
