@@ -46,7 +46,7 @@ func TestDemoMeasuresTheToyWhenTheHubIsDown(t *testing.T) {
 	assert.InEpsilon(t, bigram.Perplexity(pairs), metrics["ref toy-f32"][evidence.PPL], 1e-5)
 	assert.EqualValues(t, len(pairs), metrics["ref toy-f32"][evidence.Positions])
 	assert.Greater(t, metrics["cand toy-q4_k_m"][evidence.KLMean], 10*metrics["cand toy-q8_0"][evidence.KLMean])
-	assert.EqualValues(t, 3, metrics["niah toy-f32"][evidence.Cases])
+	assert.EqualValues(t, 9, metrics["niah toy-f32"][evidence.Cases])
 
 	hinted := 0
 	for line := range strings.Lines(first.Stderr) {
