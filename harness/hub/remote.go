@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// firstRange is what Open reads to learn a file's size.
-	firstRange = 4096
+	// firstRange is what Open reads to learn a file's size. It is twice the shortest GGUF header.
+	firstRange = 48
 	unknown    = -1
 )
 
@@ -31,7 +31,7 @@ type Remote struct {
 	offset, end int64
 }
 
-// Open reads the first 4 KiB of a URL.
+// Open reads the first few bytes of a URL.
 func (c *Client) Open(ctx context.Context, url string) (*Remote, error) {
 	remote := &Remote{ctx: ctx, client: c, url: url, size: unknown}
 	head := make([]byte, firstRange)

@@ -136,8 +136,11 @@ func (d disk) stat(source string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	hashed, _ := d.cache.KnownHash(source)
-	return File{filepath.Base(source), info.Size(), string(hashed.SHA256)}, nil
+	file := File{Name: filepath.Base(source), Bytes: info.Size()}
+	if hashed, known := d.cache.KnownHash(source); known {
+		file.SHA256 = string(hashed.SHA256)
+	}
+	return file, nil
 }
 
 func (disk) header(_ context.Context, source string) (*gguf.Header, error) {

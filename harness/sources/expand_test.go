@@ -61,6 +61,8 @@ func TestNames(t *testing.T) {
 		{"", "*", "m-UD-Q4_K_XL.gguf", "UD-Q4_K_XL"},
 		{"base-BF16.gguf", "*", "m-Q8_0.gguf Q6/m-Q6_K-00001-of-00003.gguf", "Q8_0 Q6_K"},
 		{"m-F16.gguf", "*", "m-Q8_0.gguf m-Q8_0-imat.gguf other-Q8_0.gguf", "Q8_0 Q8_0-imat other-Q8_0"},
+		{"", "*", "m-Q4_0.gguf m-Q8_0.gguf draft-Q8_0.gguf", "Q4_0 Q8_0 draft-Q8_0"},
+		{"", "*", "m-a-Q4_0.gguf m-a-Q8_0.gguf m-b-Q4_0.gguf m-b-Q8_0.gguf", "a-Q4_0 a-Q8_0 b-Q4_0 b-Q8_0"},
 		{"", "*", "tune-v1.5-Q4_0.gguf tune-v1.6-Q4_0.gguf", "v1.5-Q4_0 v1.6-Q4_0"},
 		{"", "step_*.gguf", "step_100.gguf", "100"},
 		{"", "*", "step_100.gguf step_150.gguf", "100 150"},

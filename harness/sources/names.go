@@ -76,6 +76,28 @@ func shared(a, b []word) []word {
 	return a[:n]
 }
 
+func (s stem) startsWith(words []word) bool {
+	return len(words) > 0 && len(shared(words, s.words)) == len(words)
+}
+
+// largestFamily is that of the model with the most quantisations, or nil where none stands out.
+func largestFamily(stems []stem) (largest []word) {
+	members, most := map[string]int{}, 1
+	for _, s := range stems {
+		family := s.family()
+		if len(family) == len(s.words) {
+			continue
+		}
+		key := s.text[:s.words[len(family)].offset]
+		if members[key]++; members[key] > most {
+			largest, most = family, members[key]
+		} else if members[key] == most {
+			largest = nil
+		}
+	}
+	return largest
+}
+
 // without drops the first n words, but never the last.
 func (s stem) without(n int) string {
 	if n == 0 {
@@ -85,7 +107,8 @@ func (s stem) without(n int) string {
 }
 
 // Names gives each model what sets its file name apart. A file that starts as the reference's does is
-// named by the rest, which no other file can change. The others lose the words that they all start with.
+// named by the rest, which no other file can change. Where none does, the model with the most quantisations
+// stands in for the reference, so that a stray file renames nothing. The others lose the words that all start with.
 // A tag is always kept, since the next file may be another quantisation. The reference may be empty.
 func Names(models []Model, reference, pattern string) []string {
 	if len(models) == 0 {
@@ -102,10 +125,13 @@ func Names(models []Model, reference, pattern string) []string {
 	for _, stem := range stems {
 		common = shared(common, stem.words)
 	}
-	names, kin := make([]string, len(models)), stemOf(reference).family()
+	names, family := make([]string, len(models)), stemOf(reference).family()
+	if !slices.ContainsFunc(stems, func(s stem) bool { return s.startsWith(family) }) {
+		family = largestFamily(stems)
+	}
 	for i, stem := range stems {
-		if len(kin) > 0 && len(shared(kin, stem.words)) == len(kin) {
-			names[i] = stem.without(len(kin))
+		if stem.startsWith(family) {
+			names[i] = stem.without(len(family))
 		} else {
 			names[i] = stem.without(len(common))
 		}
