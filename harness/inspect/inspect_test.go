@@ -216,7 +216,7 @@ func TestRepositoryIsOneTable(t *testing.T) {
 		assert.EqualValues(t, store.DigestOf(files["m-Q8_0.gguf"]), models["Q8_0"].Files[0].SHA256)
 		assert.True(t, report.Damaged())
 		text := printed(t, report)
-		for _, want := range []string{"degrades", "DAMAGED", "Q2_K: the file has 5000 bytes", "looks like a web page", "m-v2: only halogen reads"} {
+		for _, want := range []string{"usable_with_care", "DAMAGED", "Q2_K: the file has 5000 bytes", "looks like a web page", "v2: only halogen reads"} {
 			assert.Contains(t, text, want)
 		}
 	}
@@ -267,7 +267,18 @@ func TestADownloadedFileIsReadFromTheCache(t *testing.T) {
 
 // BenchmarkInspect is all of `census inspect` but its start, beside only the parse of gguf-parser-go's fastest mode.
 func BenchmarkInspect(b *testing.B) {
-	content := file(b, 150_000, nil)
+	const layers = 36
+	header, err := gguf.ReadFile(write(b, "m.gguf", file(b, 150_000, map[string]any{"llama.block_count": uint32(layers)})))
+	require.NoError(b, err)
+	var tensors []gguf.Tensor
+	for layer := range layers {
+		for name := range strings.FieldsSeq("attn_norm attn_q attn_k attn_v attn_output ffn_norm ffn_gate ffn_up ffn_down") {
+			tensors = append(tensors, gguf.Tensor{Name: fmt.Sprintf("blk.%d.%s.weight", layer, name), Shape: []int64{512, 32}, Type: gguf.F16})
+		}
+	}
+	var model bytes.Buffer
+	require.NoError(b, gguf.Write(&model, header.Metadata, tensors, func(int) ([]byte, error) { return make([]byte, 32<<10), nil }))
+	content := model.Bytes()
 	path := write(b, "m.gguf", content)
 	url := hubtest.New(b, map[string][]byte{"m.gguf": content}).Site.URL + "/acme/toy/resolve/main/m.gguf"
 	for _, contender := range []struct {
