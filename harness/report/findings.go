@@ -98,7 +98,8 @@ func findingsOfJob(job comparison.Job) []finding {
 		add(caution, drifted(drift), "")
 	}
 	for _, check := range job.Checks {
-		if t, told := map[evidence.Outcome]tone{evidence.Fail: failure, evidence.Warning: caution, evidence.Unchecked: quiet}[check.Outcome]; told {
+		t, notable := map[evidence.Outcome]tone{evidence.Fail: failure, evidence.Warning: caution, evidence.Unchecked: quiet}[check.Outcome]
+		if repeated := job.Problem != nil && strings.Contains(job.Problem.Message, checked(check)); notable && !repeated {
 			add(t, checked(check), "")
 		}
 	}

@@ -1,0 +1,101 @@
+package report
+
+import (
+	"bytes"
+	"encoding/csv"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/olekukonko/tablewriter/pkg/twwidth"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"census/harness/evidence"
+	"census/harness/report/comparison"
+	"census/harness/report/reporttest"
+)
+
+// markupText would act in a spreadsheet, a page, Markdown and a terminal.
+const markupText = "=1+1 <script>document.title='ran'</script> | [a](b) \x1b[2J\n# \u202e 模型"
+
+// markupFolder has markupText wherever a user or a model may put text.
+func markupFolder(t *testing.T) *reporttest.Folder {
+	t.Helper()
+	folder := reporttest.New(t)
+	census := reporttest.Census{
+		Corpora: []string{markupText}, Host: markupText, Protocol: evidence.Fields{"knobs." + markupText: markupText},
+		Checkpoints: []reporttest.Checkpoint{
+			{Name: "ref " + markupText, BitsPerWeight: 16},
+			{Name: markupText, BitsPerWeight: 4, KL: 0.2, Misses: 1, Overrides: evidence.Fields{markupText: markupText}},
+		},
+		Edit: func(result *evidence.Result, entry *evidence.Entry) {
+			result.Checks = []evidence.Check{{Name: markupText, Outcome: evidence.Fail, Detail: markupText, Request: markupText}}
+			entry.Notices, entry.Problem = []string{markupText}, &evidence.Problem{Message: markupText, Next: markupText}
+		},
+	}
+	folder.Run(census)
+	census.State = evidence.Fields{"kernel": markupText}
+	folder.Run(census)
+	return folder
+}
+
+func historyOf(folder *reporttest.Folder, c *comparison.Comparison) *comparison.History {
+	return new(comparison.Library).HistoryOf(c, []comparison.Source{{Folder: folder.Results}}, 0)
+}
+
+func TestTextStaysText(t *testing.T) {
+	folder := markupFolder(t)
+	c := compare(t, folder, comparison.Options{Detail: true, Passages: true, Against: markupText})
+	var terminal, md, sheet, page bytes.Buffer
+	require.NoError(t, Terminal(&terminal, c, true))
+	require.NoError(t, History(&terminal, historyOf(folder, c)))
+	require.NoError(t, Markdown(&md, c, true))
+	require.NoError(t, CSV(&sheet, c))
+	require.NoError(t, Page(&page, markupText, c, historyOf(folder, c)))
+	for _, out := range []bytes.Buffer{terminal, md, sheet, page} {
+		assert.Contains(t, out.String(), "模型")
+		assert.False(t, strings.ContainsFunc(out.String(), func(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == '\u202e' }))
+	}
+	assertFits(t, terminal.String())
+	assert.NotContains(t, page.String(), "<script")
+	assert.NotRegexp(t, `[^\\][<\[]`, md.String())
+
+	records, err := csv.NewReader(&sheet).ReadAll()
+	require.NoError(t, err)
+	for _, record := range records {
+		for _, value := range record {
+			assert.NotRegexp(t, `^=`, value)
+		}
+	}
+}
+
+func TestMarkdownEscapes(t *testing.T) {
+	for text, want := range map[string]string{
+		"Q4_K_M":                  "Q4_K_M",
+		"_a_ *b* `c` $d$ a|b &lt": `\_a\_ \*b\* \` + "`c\\`" + ` \$d\$ a\|b \&lt`,
+		"http://a.b www.c.d":      `http\://a.b www\.c.d`,
+		"- item":                  `\- item`,
+		"1. item":                 `1\. item`,
+		"1.5 GB":                  "1.5 GB",
+	} {
+		assert.Equal(t, want, escaped(text))
+	}
+}
+
+func FuzzWrap(f *testing.F) {
+	f.Add("a few words and a-very-long-name/with,breaks 模型模型模型模型", uint8(3))
+	f.Fuzz(func(t *testing.T, text string, extra uint8) {
+		text, width := strings.Map(func(r rune) rune {
+			if !unicode.IsLetter(r) && !strings.ContainsRune(" -/,", r) {
+				return -1
+			}
+			return r
+		}, text), minNameWidth+int(extra)
+		lines := wrap(text, width)
+		for _, line := range lines {
+			require.LessOrEqual(t, twwidth.WidthNoCache(line), width)
+		}
+		require.Equal(t, strings.ReplaceAll(text, " ", ""), strings.ReplaceAll(strings.Join(lines, ""), " ", ""))
+	})
+}

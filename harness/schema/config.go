@@ -1,0 +1,98 @@
+package schema
+
+import (
+	"reflect"
+	"strings"
+
+	"github.com/invopop/jsonschema"
+
+	"census/harness"
+	"census/harness/config"
+	"census/harness/evidence"
+)
+
+// variable may stand in any value.
+const variable = `|\$\{\w+\}`
+
+// ofConfig describes the spellings that config accepts. What depends on the engine is left to `census run --dry-run`.
+func ofConfig(catalog harness.Catalog, comments func(reflect.Type, string) string) *jsonschema.Schema {
+	reflector := &jsonschema.Reflector{
+		Anonymous: true, DoNotReference: true, FieldNameTag: "yaml", RequiredFromJSONSchemaTags: true, LookupComment: comments,
+	}
+	of := func(value any) *jsonschema.Schema {
+		schema := reflector.Reflect(value)
+		schema.Version = ""
+		return schema
+	}
+	pathOr := func(mapping any) *jsonschema.Schema { return anyOf(of(config.Path("")), of(mapping)) }
+	reflector.Mapper = func(t reflect.Type) *jsonschema.Schema {
+		switch reflect.Zero(t).Interface().(type) {
+		case config.Duration:
+			return &jsonschema.Schema{Type: "string", Pattern: `^(0|[\d.]+[dD]|([\d.]+([nuµmNUM]?[sS]|[mhMH]))+)$` + variable, Maximum: "0"}
+		case config.Digest:
+			return &jsonschema.Schema{Type: "string", Pattern: `^([sS][hH][aA]256:)?[0-9a-fA-F]{64}$` + variable}
+		case config.Command:
+			return anyOf(of(""), of([]string{}))
+		case config.Checkpoints:
+			return byName(pathOr(config.Checkpoint{}))
+		case config.Corpora:
+			return anyOf(pathOr(config.Corpus{}), &jsonschema.Schema{Type: "array", Items: pathOr(config.Corpus{})}, byName(pathOr(config.Corpus{})))
+		case map[string]config.Section:
+			sections := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema}
+			for _, stage := range catalog.Stages {
+				sections.Properties.Set(stage.Section, of(stage.Settings))
+			}
+			return sections
+		}
+		return nil
+	}
+	schema := reflector.Reflect(config.Config{})
+	schema.Title, schema.Description = "census.yaml", ""
+	schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A place to define YAML anchors."}}
+	for _, definition := range catalog.Engines {
+		engine := schema.Properties.Value("engine")
+		engine.Enum = append(engine.Enum, definition.Name)
+	}
+	var metrics []string
+	for _, metric := range evidence.AllMetrics {
+		metrics = append(metrics, string(metric))
+	}
+	schema.Properties.Value("gates").PropertyNames = &jsonschema.Schema{Pattern: `^(\w+\.)?(` + strings.Join(metrics, "|") + `)$`}
+	schema.Properties.Value("drift").Properties.Value("tolerance").PropertyNames = oneOf(evidence.AllMetrics...)
+	for setting := range schema.Properties.ValuesFromOldest() {
+		walk(setting, allowSpellings)
+	}
+	return schema
+}
+
+// allowSpellings follows config, which reads every value from its text, and takes an empty one for the default.
+func allowSpellings(s *jsonschema.Schema) {
+	switch s.Type {
+	case "":
+	case "string":
+		if s.Enum != nil {
+			s.Type, s.Enum, s.AnyOf = "", nil, []*jsonschema.Schema{{Enum: s.Enum}, {Pattern: variable[1:], Extras: map[string]any{"type": []string{"string", "null"}}}}
+		} else {
+			widen(s, "number", "boolean", "null")
+		}
+	case "integer":
+		s.Minimum, s.Pattern = "0", `^\d+(_\d+)*[kmKM]?$`+variable
+		widen(s, "string", "null")
+	case "number":
+		s.Pattern = `^[-+]?[\d.]+([eE][-+]?\d+)?$` + variable
+		widen(s, "string", "null")
+	case "boolean":
+		s.Pattern = `^([tT]rue|[fF]alse|[yY]es|[nN]o|[oO]n|[oO]ff|TRUE|FALSE|YES|NO|ON|OFF|[yYnN])$` + variable
+		widen(s, "string", "null")
+	default:
+		widen(s, "null")
+	}
+}
+
+func anyOf(schemas ...*jsonschema.Schema) *jsonschema.Schema {
+	return &jsonschema.Schema{AnyOf: schemas}
+}
+
+func byName(value *jsonschema.Schema) *jsonschema.Schema {
+	return &jsonschema.Schema{Type: "object", AdditionalProperties: value}
+}
