@@ -1,0 +1,136 @@
+package stats
+
+import (
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"census/harness/evidence"
+)
+
+// passes are a reference and two candidates on one text.
+type passes struct{ reference, a, b []evidence.Position }
+
+// truth is what each interval should hold: of a against the reference, and of b against a.
+type truth struct{ against, between evidence.Metrics }
+
+// assertCoverage draws many texts and counts how often each interval holds the truth.
+func assertCoverage(t *testing.T, trials int, want truth, draw func() passes) {
+	t.Helper()
+	held := map[string]float64{}
+	for range trials {
+		p := draw()
+		against, err := IntervalsAgainst(p.reference, p.a)
+		require.NoError(t, err)
+		between, err := IntervalsBetween(p.a, p.b)
+		require.NoError(t, err)
+		for metric, interval := range against {
+			held["against "+string(metric)] += one(interval.Holds(want.against[metric]))
+			held["between "+string(metric)] += one(between[metric].Holds(want.between[metric]))
+		}
+		kl, deviation := stat.MeanStdDev(column(p.a, klOf), nil)
+		held["tokens as independent"] += one(math.Abs(kl-want.against[evidence.KLMean]) < 1.96*deviation/math.Sqrt(float64(len(p.a))))
+	}
+	require.Len(t, held, 7)
+	for _, name := range slices.Sorted(maps.Keys(held)) {
+		coverage := 100 * held[name] / float64(trials)
+		t.Logf("%-22s %.1f%%", name, coverage)
+		if name == "tokens as independent" {
+			assert.Less(t, coverage, 90.0, "the data is not correlated enough to test anything")
+		} else {
+			assert.InDelta(t, 95, coverage, 2, name)
+		}
+	}
+}
+
+func one(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// text is a simulated corpus. Its difficulty is a standard normal, part of which drifts slowly from token to token.
+type text struct {
+	sequences, length int
+	// memory is the number of tokens over which the drift forgets itself.
+	memory float64
+	// spread sequences lie far apart in the corpus, so that each starts afresh.
+	spread bool
+}
+
+// A candidate's KL is log-normal with this deviation, and its top-1 misses where difficulty passes a threshold.
+const klDeviation, klA, klB, top1A, top1B = 1.2, 0.03, 0.033, 0.91, 0.90
+
+var simulatedTruth = truth{
+	against: evidence.Metrics{evidence.KLMean: klA, evidence.PPLRatio: math.Exp(klA), evidence.Top1: top1A},
+	between: evidence.Metrics{evidence.KLMean: klB - klA, evidence.PPLRatio: math.Exp(klB - klA), evidence.Top1: top1B - top1A},
+}
+
+func (x text) drawer(random *rand.Rand) func() passes {
+	n, keep := x.sequences*x.length, math.Exp(-1/x.memory)
+	p := passes{make([]evidence.Position, n), make([]evidence.Position, n), make([]evidence.Position, n)}
+	missA, missB := distuv.UnitNormal.Quantile(top1A), distuv.UnitNormal.Quantile(top1B)
+	return func() passes {
+		var drift [3]float64 // the text's, and each candidate's own
+		for i := range n {
+			for d := range drift {
+				if i == 0 || x.spread && i%x.length == 0 {
+					drift[d] = random.NormFloat64()
+				}
+				drift[d] = keep*drift[d] + math.Sqrt(1-keep*keep)*random.NormFloat64()
+			}
+			token := random.NormFloat64()
+			at := evidence.Position{Sequence: uint32(i / x.length), Offset: uint32(i % x.length), NLL: float32(3 + drift[0] + token)}
+			candidate := func(own, mean, miss float64) evidence.Position {
+				// The squares of these weights add up to 1.
+				difficulty := 0.3*drift[0] + 0.1*own + 0.9*token + 0.3*random.NormFloat64()
+				kl := mean * math.Exp(klDeviation*difficulty-klDeviation*klDeviation/2)
+				c := at
+				c.KL, c.Top1, c.NLL = float32(kl), float32(one(difficulty < miss)), at.NLL+float32(kl+math.Sqrt(2*kl)*random.NormFloat64())
+				return c
+			}
+			p.reference[i], p.a[i], p.b[i] = at, candidate(drift[1], klA, missA), candidate(drift[2], klB, missB)
+		}
+		return p
+	}
+}
+
+func TestCoverageOnCorrelatedText(t *testing.T) {
+	for name, x := range map[string]text{
+		"15 spread windows":    {15, 255, 100, true},
+		"45 adjoining windows": {45, 255, 30, false},
+		"2 long sequences":     {2, 6000, 30, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			assertCoverage(t, 2000, simulatedTruth, x.drawer(rand.New(rand.NewPCG(1, 2))))
+		})
+	}
+}
+
+// TestHitRateCoverage takes the worst case, in which a haystack's needles are all found or all missed.
+// A count's coverage jumps about with the true rate, so it is averaged over rates.
+func TestHitRateCoverage(t *testing.T) {
+	const trials = 10_000
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, haystacks := range []int{3, 6, 30} {
+		held := 0.0
+		for range trials {
+			rate, hits := random.Float64(), make([]int, haystacks)
+			for i := range hits {
+				hits[i] = 3 * int(one(random.Float64() < rate))
+			}
+			held += one(HitRate(casesOf(3, hits...)).Holds(rate))
+		}
+		t.Logf("%d haystacks: %.1f%%", haystacks, 100*held/trials)
+		assert.InDelta(t, 95, 100*held/trials, 2, haystacks)
+	}
+}
