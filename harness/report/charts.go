@@ -24,7 +24,7 @@ func sizeChart(t *comparison.Table) *chart {
 		kl, scored := row.Metrics[evidence.KLMean]
 		if scored && row.Role == comparison.Floor && kl > 0 {
 			levels["noise floor"] = kl
-		} else if scored && row.Role == comparison.Candidate && row.Bytes > 0 {
+		} else if scored && row.Job(evidence.StageCand) != nil && row.Bytes > 0 {
 			rows, sizes, kls = append(rows, row), append(sizes, float64(row.Bytes)), append(kls, kl, max(kl, row.Intervals[evidence.KLMean].High))
 			for _, gate := range row.Job(evidence.StageCand).Gates {
 				if gate.Metric == evidence.KLMean && gate.Bound == evidence.Max {

@@ -106,6 +106,7 @@ func TestVaryAndHistory(t *testing.T) {
 	census.Protocol = evidence.Fields{evidence.FieldImage: "sha256:" + strings.Repeat("b2", 32)}
 	census.Checkpoints[1].KL, census.Checkpoints[1].Misses = 0.08, 1
 	folder.Run(census)
+	golden(t, "earlier.txt", func(w *bytes.Buffer) error { return Terminal(w, compare(t, folder, comparison.Options{}), false) })
 	golden(t, "vary.txt", func(w *bytes.Buffer) error {
 		return Terminal(w, compare(t, folder, comparison.Options{Vary: []string{"image"}}), false)
 	})
@@ -162,5 +163,21 @@ func trouble(result *evidence.Result, entry *evidence.Entry) {
 	if entry.Checkpoint == "gone" {
 		stop(evidence.Error, evidence.Problemf(evidence.CauseBadInput, "there is no gone.gguf").Then("mend the path"))
 		entry.Key, entry.Result = "", ""
+	}
+}
+
+func TestTheManualShowsRealOutput(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/compare.md")
+	require.NoError(t, err)
+	var printed string
+	for _, name := range []string{"sweep.txt", "against.txt", "apart.txt", "history.txt"} {
+		content, err := os.ReadFile(filepath.Join("testdata", name))
+		require.NoError(t, err)
+		printed += string(content)
+	}
+	samples := regexp.MustCompile("(?s)```text\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	require.NotEmpty(t, samples)
+	for _, sample := range samples {
+		assert.Contains(t, printed, sample[1])
 	}
 }

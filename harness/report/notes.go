@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"census/harness/evidence"
 	"census/harness/report/comparison"
@@ -165,47 +164,3 @@ func changes(list []evidence.Change) string {
 	}
 	return strings.Join(parts, "; ")
 }
-
-// fact is a labelled line of provenance.
-type fact struct{ Name, Value string }
-
-// protocolOf is what it takes to repeat a table. Write shortens digests, or not.
-func protocolOf(t *comparison.Table, write func(string) string) []fact {
-	var facts []fact
-	if len(t.Protocol) > 0 {
-		facts = append(facts, fact{"all stages", fields(t.Protocol, write)})
-	}
-	for _, section := range slices.Sorted(maps.Keys(t.Settings)) {
-		if len(t.Settings[section]) > 0 {
-			facts = append(facts, fact{section, fields(t.Settings[section], write)})
-		}
-	}
-	seen := map[string][]string{}
-	for _, row := range t.Rows {
-		if row.Scoring != nil && row.Role != comparison.Reference {
-			seen["KL"] = append(seen["KL"], row.Scoring.Estimator)
-		}
-		if positions := row.Metrics[evidence.Positions]; positions > 0 && !row.Partial {
-			seen["scored"] = append(seen["scored"], count(positions)+" positions")
-		}
-		for _, job := range row.Jobs {
-			seen["image"] = append(seen["image"], job.Provenance.Image)
-			seen["census"] = append(seen["census"], job.Provenance.Census)
-			if !job.Started.IsZero() {
-				seen["measured"] = append(seen["measured"], job.Started.UTC().Format(time.DateOnly))
-			}
-		}
-	}
-	for _, name := range []string{"scored", "KL", "image", "measured", "census"} {
-		values := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seen[name]))), func(value string) bool { return value == "" })
-		if name == "measured" && len(values) > 1 {
-			values = []string{values[0] + " to " + values[len(values)-1]}
-		}
-		if len(values) > 0 {
-			facts = append(facts, fact{name, strings.Join(values, "; ")})
-		}
-	}
-	return facts
-}
-
-func whole(value string) string { return value }

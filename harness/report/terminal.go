@@ -20,7 +20,7 @@ func (s *screen) tables(c *comparison.Comparison, detail bool) {
 		}
 		s.table(t)
 		s.gap()
-		for _, n := range notesOf(t) {
+		for _, n := range append(notesOf(t), notesOnAge(t)...) {
 			s.paragraph(quiet, fmt.Sprintf("%-2s", n.Mark), n.Text)
 		}
 		writePairs(s, t)
@@ -36,6 +36,26 @@ func (s *screen) tables(c *comparison.Comparison, detail bool) {
 			}
 		}
 	}
+}
+
+// notesOnAge says when a table is not all of today, and what older results it leaves out.
+func notesOnAge(t *comparison.Table) []note {
+	var notes []note
+	reused := slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool {
+		return slices.ContainsFunc(row.Jobs, func(job comparison.Job) bool { return job.Reused })
+	})
+	if days := daysOf(t); len(days) > 1 || reused && len(days) > 0 {
+		notes = append(notes, note{Text: "measured " + strings.Join(days, " to ")})
+	}
+	if len(t.Earlier) > 0 {
+		var names []string
+		for _, change := range t.Earlier {
+			names = append(names, change.Field)
+		}
+		notes = append(notes, note{Text: fmt.Sprintf("earlier results are left out (%s); to set them beside these, add --vary %s",
+			changes(t.Earlier), strings.Join(names, ","))})
+	}
+	return notes
 }
 
 // table leaves to a second grid what does not fit beside the estimates: their intervals.

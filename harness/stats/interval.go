@@ -144,7 +144,7 @@ func (e estimate) symmetric() Interval {
 // ratio turns a difference of mean log-likelihoods into a ratio of perplexities.
 func (e estimate) ratio() Interval {
 	logs := e.symmetric()
-	return Interval{math.Exp(logs.Value), math.Exp(logs.Low), math.Exp(logs.High)}
+	return Interval{math.Exp(logs.Value), math.Exp(logs.Low), min(math.Exp(logs.High), math.MaxFloat64)}
 }
 
 // skewed takes the interval on the log scale: a few tokens carry much of a mean KL, so a sample

@@ -18,6 +18,8 @@ type item struct {
 	folder store.Results
 	// source tells apart the runs and folders that were named.
 	source int
+	// replaced is the result that this one followed as the latest.
+	replaced *item
 }
 
 // unjudged makes an item of a result alone.

@@ -36,6 +36,11 @@ func (l *Library) build(items []*item, options Options) *Comparison {
 		table.Apart = table.apartFrom(b.tables[:i])
 		for _, row := range table.Rows {
 			b.fill(row)
+			if it := row.items[0]; len(table.Earlier) == 0 && it.replaced != nil && it.entry.Status != evidence.Error {
+				table.Earlier = slices.DeleteFunc(it.replaced.protocol().Changes(it.protocol()), func(c evidence.Change) bool {
+					return c.Field == evidence.FieldDump || c.Field == fieldInput
+				})
+			}
 			if run := row.items[0].run; table.Reference == "" && run != nil {
 				table.Reference = run.Reference
 			}

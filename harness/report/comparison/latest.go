@@ -41,6 +41,8 @@ func (a *archive) latest(vary []string) []*item {
 		if i := slices.IndexFunc(slots[s], func(newer *item) bool { return newer.replaces(it, apart) }); i >= 0 {
 			if newer := slots[s][i]; newer.entry.Partial && it.completes(newer) {
 				*newer = *it
+			} else if newer.replaced == nil && it.result != nil {
+				newer.replaced = it
 			}
 			continue
 		}

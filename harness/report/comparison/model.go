@@ -30,8 +30,10 @@ type Table struct {
 	// Settings are the rest of each stage's protocol, by its section in the config.
 	Settings map[string]evidence.Fields `json:"settings"`
 	Apart    *Apart                     `json:"apart,omitempty"`
-	Rows     []*Row                     `json:"rows"`
-	Pairs    []Pair                     `json:"pairs,omitempty"`
+	// Earlier is how the protocol changed since the results that these replaced as the latest.
+	Earlier []evidence.Change `json:"earlier,omitempty"`
+	Rows    []*Row            `json:"rows"`
+	Pairs   []Pair            `json:"pairs,omitempty"`
 }
 
 // Apart says why a table is not part of the earlier one that is most like it.
