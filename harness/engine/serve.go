@@ -55,8 +55,9 @@ type Endpoint struct {
 	LoadTime time.Duration
 }
 
-// ServeDescriber is a Server that has settings of its own which can move the numbers.
-type ServeDescriber interface {
+// UserServer is a Server that the user's config describes, so census cannot tell beforehand what it offers.
+type UserServer interface {
+	// ServeProtocol is those of its settings that can move the numbers.
 	ServeProtocol() evidence.Fields
 }
 

@@ -68,7 +68,10 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 			Protocol: protocol, Measure: examiner{cfg, server, settings}.measure, Judge: settings.judge,
 		}
 	}
-	if i := slices.IndexFunc(tasks, func(t *harness.Task) bool { return t.Checkpoint.Name == cfg.Reference }); i >= 0 {
+	// Candidates depend on the reference only for its embeddings.
+	_, mayEmbedUnasked := server.(engine.UserServer)
+	i := slices.IndexFunc(tasks, func(t *harness.Task) bool { return t.Checkpoint.Name == cfg.Reference })
+	if i >= 0 && (settings.Embeddings || mayEmbedUnasked) {
 		for _, candidate := range slices.Concat(tasks[:i], tasks[i+1:]) {
 			candidate.Input, candidate.InputOptional = tasks[i], true
 		}

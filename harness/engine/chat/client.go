@@ -37,8 +37,8 @@ type Client struct {
 
 // Protocol is the engine's own part of a server stage's protocol.
 func Protocol(server engine.Server) evidence.Fields {
-	if describer, ok := server.(engine.ServeDescriber); ok {
-		return describer.ServeProtocol()
+	if described, ok := server.(engine.UserServer); ok {
+		return described.ServeProtocol()
 	}
 	return evidence.Fields{}
 }

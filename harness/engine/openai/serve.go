@@ -32,7 +32,7 @@ var markers = []engine.Marker{{
 	},
 }}
 
-// ServeProtocol implements engine.ServeDescriber.
+// ServeProtocol implements engine.UserServer.
 func (e *Engine) ServeProtocol() evidence.Fields {
 	protocol := evidence.Fields{}
 	if server := e.cfg.Server; server.Context > 0 {
@@ -41,7 +41,7 @@ func (e *Engine) ServeProtocol() evidence.Fields {
 	if e.cfg.URL != "" {
 		return protocol
 	}
-	command := plain.Shell(e.cfg.Server.Command...)
+	command := plain.Shell(podman.RedactArgs(e.cfg.Server.Command)...)
 	if e.key() != "" {
 		command = strings.ReplaceAll(command, e.key(), plain.Redacted)
 	}

@@ -1,0 +1,138 @@
+package openai
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/podman"
+)
+
+func parse(t *testing.T, dir, text string) (*Engine, *config.Config) {
+	t.Helper()
+	cfg, err := config.Parse(filepath.Join(dir, "census.yaml"), []byte("engine: openai\ncache: c\n"+text))
+	require.NoError(t, err)
+	return New(cfg), cfg
+}
+
+func touch(t *testing.T, dir string, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+}
+
+// specOf is the container that would serve the first checkpoint.
+func specOf(t *testing.T, e *Engine, request engine.ServeRequest) (spec podman.Spec) {
+	t.Helper()
+	require.NoError(t, e.cfg.Err())
+	files, err := e.Files(e.cfg.Checkpoints[0])
+	require.NoError(t, err)
+	s := &engine.Session{Checkpoint: e.cfg.Checkpoints[0], Files: files}
+	s.Launch = func(_ context.Context, launched podman.Spec) (engine.Container, error) {
+		spec = launched
+		return nil, engine.ErrDryRun
+	}
+	_, err = e.Serve(t.Context(), s, request)
+	require.ErrorIs(t, err, engine.ErrDryRun)
+	return spec
+}
+
+func TestNoSettingIsDroppedInSilence(t *testing.T) {
+	const (
+		running = "url: http://127.0.0.1:1\ncheckpoints: {m: {model: x}}\n"
+		image   = "image: i\ncheckpoints: {m: m.gguf}\n"
+		served  = image + "server: {port: 1, command: [s, '{path}']}\n"
+	)
+	for text, want := range map[string]string{
+		running + "knobs: {a: 1}":           "knobs: census does not start",
+		running + "gpu: rocm":               "gpu: census does not start",
+		running + "server: {command: [s]}":  "server.command: census does not start",
+		running + "server: {health: ready}": "server.health: write a path",
+
+		"url: 127.0.0.1:1\ncheckpoints: {m: {model: x}}":            "url: write the server's address",
+		"url: http://me:pw@127.0.0.1\ncheckpoints: {m: {model: x}}": "url: leave out any password",
+		"url: http://127.0.0.1\ncheckpoints: {m: m.gguf}":           "m.path: census cannot know",
+
+		image + "server: {port: 1}":                                           "server.command: give the program",
+		image + "server: {command: [s, '{path}']}":                            "server.port: give the port",
+		image + "server: {port: 1, command: [s]}":                             "would never get the checkpoint",
+		image + "server: {port: 1, command: [s, '{path}', '{context}']}":      "server.context: the command has",
+		image + "server: {port: 1, command: [s, '{path}', --host=localhost]}": "listen on 0.0.0.0",
+
+		image + "server: {port: 1, command: [sh, -c, 's {path}']}\nknobs: {a: 1}": "a shell would drop",
+		served + "knobs: {--a: 1}":   "a long flag without its dashes",
+		served + "knobs: {a: false}": "`false` is no flag",
+	} {
+		_, cfg := parse(t, ".", text)
+		assert.ErrorContains(t, cfg.Err(), want, text)
+	}
+}
+
+func TestCommandKnobsAndShards(t *testing.T) {
+	dir := t.TempDir()
+	touch(t, dir, "m-00001-of-00002.gguf", "m-00002-of-00002.gguf", "other.gguf")
+	e, _ := parse(t, dir, `
+image: i
+server: {port: 8000, context: 4k, command: [s, "{path}", "--at={port}", "{context}", "{model}", --api-key, hush]}
+knobs: {eager: true, scale: 1e3, THREADS: 2}
+checkpoints: {m: {path: m-00001-of-00002.gguf, knobs: {THREADS: 4}}}`)
+	spec := specOf(t, e, engine.ServeRequest{Second: filepath.Join(dir, "other.gguf")})
+	assert.Equal(t, []string{"s"}, spec.Entrypoint)
+	assert.Equal(t, []string{
+		"/models/checkpoint/m-00001-of-00002.gguf", "--at=8000", "4096", "checkpoint", "--api-key", "hush", "--eager", "--scale", "1e3",
+	}, spec.Args)
+	assert.Equal(t, map[string]string{"THREADS": "4"}, spec.Env)
+	assert.Equal(t, []podman.Mount{
+		{Source: filepath.Join(dir, "m-00001-of-00002.gguf"), Target: "/models/checkpoint/m-00001-of-00002.gguf"},
+		{Source: filepath.Join(dir, "m-00002-of-00002.gguf"), Target: "/models/checkpoint/m-00002-of-00002.gguf"},
+		{Source: filepath.Join(dir, "other.gguf"), Target: "/models/second/other.gguf"},
+	}, spec.Mounts)
+	assert.NotContains(t, e.ServeProtocol()["server.command"], "hush")
+	assert.Contains(t, e.ServeProtocol()["server.command"], "{path}")
+}
+
+func TestAFolderIsItsVisibleFiles(t *testing.T) {
+	dir := t.TempDir()
+	touch(t, dir, "real/config.json", "real/pooling/config.json", "real/.gitattributes", "real/.git/lfs/object", "empty/.keep")
+	require.NoError(t, os.Symlink("real", filepath.Join(dir, "m")))
+	e, cfg := parse(t, dir, "image: i\nserver: {port: 1, command: [s, '{path}']}\nreference: m\ncheckpoints: {m: m, empty: empty}")
+	spec := specOf(t, e, engine.ServeRequest{})
+	assert.Equal(t, []string{"/models/checkpoint"}, spec.Args)
+	assert.Equal(t, []podman.Mount{
+		{Source: filepath.Join(dir, "m/config.json"), Target: "/models/checkpoint/config.json"},
+		{Source: filepath.Join(dir, "m/pooling/config.json"), Target: "/models/checkpoint/pooling/config.json"},
+	}, spec.Mounts)
+	_, err := e.Files(cfg.Checkpoints[1])
+	assert.ErrorContains(t, err, "is empty")
+}
+
+func TestTheKeyGoesToNoOtherOrigin(t *testing.T) {
+	var strayed atomic.Bool
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { strayed.Store(true) }))
+	defer elsewhere.Close()
+	origin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "Bearer hush", r.Header.Get("Authorization"))
+		http.Redirect(w, r, elsewhere.URL, http.StatusTemporaryRedirect)
+	}))
+	defer origin.Close()
+
+	e, cfg := parse(t, ".", "url: "+origin.URL+"\nserver: {api_key: hush}\ncheckpoints: {m: {model: x}}")
+	endpoint, err := e.Serve(t.Context(), &engine.Session{Checkpoint: cfg.Checkpoints[0]}, engine.ServeRequest{})
+	require.NoError(t, err)
+	response, err := endpoint.Client.Get(endpoint.URL + endpoint.Health)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	assert.Equal(t, http.StatusTemporaryRedirect, response.StatusCode)
+	assert.False(t, strayed.Load())
+}

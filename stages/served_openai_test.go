@@ -1,0 +1,101 @@
+package stages_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"census/harness/evidence"
+	"census/harness/gguf/toy"
+	"census/harness/testhost"
+	"census/harness/toolbox"
+	"census/stages/internal/servertest"
+)
+
+const (
+	apiKey       = "sk-0f8e2b7c-not-for-evidence"
+	serverStages = "stages: {niah: {depths: [600]}, probe: {lengths: [512]}, api: {}}\n"
+)
+
+func assertNoKey(t *testing.T, h *testhost.Host, output testhost.Output) {
+	t.Helper()
+	assert.NotContains(t, output.Stdout+output.Stderr, apiKey)
+	require.NoError(t, filepath.WalkDir(h.Path("results"), func(path string, entry fs.DirEntry, err error) error {
+		if content, _ := os.ReadFile(path); strings.Contains(string(content), apiKey) {
+			t.Errorf("%s holds the key", path)
+		}
+		return err
+	}))
+}
+
+func TestOpenAIImageServesAFolderOnLoopbackOnly(t *testing.T) {
+	t.Parallel()
+	h := testhost.Networked(t)
+	h.Env = append(h.Env, "KEY="+apiKey)
+	// As in the Hub's cache, the folder's file is a link that leads out of it.
+	h.Write("my model, é/config.json", "{}")
+	require.NoError(t, os.Symlink(writeToy(t, h, "blob", bigram(toy.Options{})), h.Path("my model, é", "weights.gguf")))
+	h.Write("census.yaml", `
+engine: openai
+image: `+h.LlamaImage(toolbox.NewestLlama)+`
+server:
+  command:
+    - sh
+    - -c
+    - echo "started with $0"; exec llama-server -m {path}/weights.gguf --host 0.0.0.0 --port {port} -c {context} -np 1 -t 1 --api-key "$0"
+    - ${KEY}
+  port: 8000
+  context: 2048
+  health: /health
+  api_key: ${KEY}
+checkpoints: {m: "my model, é"}
+`+serverStages)
+
+	output := h.Census("run", "--json")
+	results := servertest.Results(t, h, output.Exits(1).Record())
+	require.Len(t, results, 3, "all is niah, probe and api")
+	assert.Equal(t, 1, loads(t, h, results))
+	assert.InDelta(t, 9, results["niah m"].Metrics[evidence.Cases], 0)
+	assert.Len(t, results["niah m"].Subject.Files, 2)
+	assert.Contains(t, logOf(t, h, results["niah m"]), "started with [redacted]")
+	require.Len(t, results["api m"].Provenance.Containers, 1)
+	assert.Regexp(t, `^127\.0\.0\.1:\d+$`, results["api m"].Provenance.Containers[0].Settings["published"])
+	assertNoKey(t, h, output)
+
+	for _, entry := range h.Census("run", "--json").Exits(1).Record().Results {
+		assert.True(t, entry.Reused, entry.Reason)
+	}
+}
+
+func TestOpenAIRunningServerNeedsNoPodmanAndIsNeverReused(t *testing.T) {
+	t.Parallel()
+	h := testhost.New(t)
+	url := servertest.Llama(t, writeToy(t, h, "m", bigram(toy.Options{})), "--ctx-size", "2048", "--threads", "1", "--api-key", apiKey)
+	h.Env = append(h.Env, "PATH=/no/podman/here", "KEY="+apiKey+"\n")
+	h.Write("census.yaml", "engine: openai\nurl: "+url+"/v1/\nserver: {api_key: '${KEY}'}\ncheckpoints: {m: {model: "+servertest.Model+"}}\n"+serverStages)
+
+	for range 2 {
+		output := h.Census("run", "--json").Exits(1)
+		require.Len(t, output.Record().Results, 3)
+		for _, entry := range output.Record().Results {
+			assert.False(t, entry.Reused)
+			assert.NotEqual(t, evidence.Error, entry.Status, entry.Problem)
+		}
+		result := servertest.Results(t, h, output.Record())["probe m"]
+		assert.Empty(t, result.Subject.Files)
+		assert.Empty(t, result.Host.State)
+		assert.Equal(t, evidence.Provenance{Census: result.Provenance.Census}, result.Provenance)
+		assert.NotContains(t, result.Protocol, evidence.FieldBackend)
+		assert.NotContains(t, result.PhaseSeconds, "load")
+		assertNoKey(t, h, output)
+	}
+	assert.Contains(t, h.Census("run", "cand").Exits(2).Stderr, "probabilit")
+
+	h.Env = append(h.Env, "KEY=wrong-key")
+	assert.Regexp(t, "401.*api_key", h.Census("run", "niah").Exits(3).Stderr)
+}
