@@ -40,7 +40,7 @@ func (e *examination) checkDevices(gpus []host.GPU) {
 		var stat unix.Stat_t
 		if err := unix.Stat(e.Root.Path(node), &stat); err != nil {
 			e.fail("devices", evidence.CauseGPUUnused, "see what the driver said with `sudo dmesg | grep -i -e kfd -e drm`", "%s: %v", node, err)
-		} else if ownService() {
+		} else if podman.OwnService() {
 			e.checkAccess(node, stat)
 		}
 	}
@@ -99,19 +99,15 @@ func (e *examination) checkCDI() {
 	e.warn("devices", podman.CDIFix, "no file in /etc/cdi or /var/run/cdi describes the NVIDIA GPUs to podman")
 }
 
-// checkMemlock is for rootless podman, which lowers the limit without a word. Root raises its own.
 func (e *examination) checkMemlock() {
-	var limit unix.Rlimit
-	if os.Geteuid() == 0 || !ownService() || unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil {
-		return
-	}
-	if limit.Max == unix.RLIM_INFINITY {
-		e.pass("memlock", "unlimited")
+	limit, capped := podman.MemlockCap()
+	if !capped {
+		e.pass("memlock", "this session sets no cap on it")
 		return
 	}
 	fix := "`echo \"$USER - memlock unlimited\" | sudo tee /etc/security/limits.d/memlock.conf`, then log in again"
 	if os.Getenv("INVOCATION_ID") != "" {
 		fix += "; for a unit, also set LimitMEMLOCK=infinity with `sudo systemctl edit user@.service`"
 	}
-	e.warn("memlock", fix, "containers may lock only %s, so an engine cannot pin its weights", size(int64(limit.Max)))
+	e.warn("memlock", fix, "containers may lock only %s, so an engine cannot pin its weights", size(int64(limit)))
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -86,9 +85,6 @@ func (e *examination) checkHost(ctx context.Context) {
 	e.checkDisk()
 }
 
-// ownService reports whether containers get this process's groups and limits.
-func ownService() bool { return os.Getenv("CONTAINER_HOST") == "" }
-
 func (e *examination) describePodman() {
 	info, err := e.info()
 	if err != nil {
@@ -99,7 +95,7 @@ func (e *examination) describePodman() {
 	if info.Rootless {
 		mode = "rootless"
 	}
-	if !ownService() {
+	if !podman.OwnService() {
 		mode += ", at CONTAINER_HOST, whose groups and limits apply"
 	}
 	e.pass("podman", "%s with %s, %s", e.Podman.Version(), info.Runtime, mode)

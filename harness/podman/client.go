@@ -26,12 +26,15 @@ type Client struct {
 	service *service // nil under CONTAINER_HOST, and once closed
 }
 
+// OwnService reports whether census starts the service, so that containers get its groups and limits.
+func OwnService() bool { return os.Getenv("CONTAINER_HOST") == "" }
+
 // Connect uses the socket in CONTAINER_HOST, or else starts a private service that ends with census.
 func Connect(ctx context.Context) (*Client, error) {
 	c := new(Client)
 	var err error
 	switch uri := os.Getenv("CONTAINER_HOST"); {
-	case uri == "":
+	case OwnService():
 		c.version, err = c.startService(ctx)
 	case strings.HasPrefix(uri, "unix://"):
 		if c.version, err = c.dial(ctx, uri); err != nil && ctx.Err() == nil {

@@ -2,10 +2,12 @@ package podman
 
 import (
 	"math"
+	"os"
 	"path/filepath"
 	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"census/harness/evidence"
 	"census/harness/host"
@@ -67,10 +69,24 @@ func (s Spec) createRequest(name string) (object, error) {
 	}
 	if granted.rocm {
 		request["ipcns"] = object{"nsmode": "host"}
-		request["r_limits"] = []specs.POSIXRlimit{{Type: "memlock", Soft: math.MaxUint64, Hard: math.MaxUint64}}
+		limit, capped := MemlockCap()
+		if !capped {
+			limit = math.MaxUint64
+		}
+		request["r_limits"] = []specs.POSIXRlimit{{Type: "memlock", Soft: limit, Hard: limit}}
 		request["seccomp_profile_path"] = "unconfined"
 	}
 	return request, nil
+}
+
+// MemlockCap is the hard limit that a rootless container of the private service cannot exceed.
+// Asked for more, podman 5 lowers it without a word and podman 4.3 fails.
+func MemlockCap() (bytes uint64, capped bool) {
+	var limit unix.Rlimit
+	if os.Geteuid() == 0 || !OwnService() || unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil {
+		return 0, false
+	}
+	return limit.Max, limit.Max != unix.RLIM_INFINITY
 }
 
 func (s Spec) stopSeconds() int { return int((s.StopTimeout + time.Second - 1) / time.Second) }

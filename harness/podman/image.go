@@ -88,7 +88,7 @@ func (c *Client) Pull(ctx context.Context, name string, progress func(done, tota
 // REGISTRY_AUTH_FILE, and the service at CONTAINER_HOST may be another user's.
 func logins() (http.Header, error) {
 	file := os.Getenv("REGISTRY_AUTH_FILE")
-	if file == "" && os.Getenv("CONTAINER_HOST") == "" {
+	if file == "" && OwnService() {
 		return http.Header{}, nil
 	}
 	return auth.MakeXRegistryAuthHeader(&types.SystemContext{AuthFilePath: file}, "", "")

@@ -42,10 +42,33 @@ func (p Podman) Setenv() error {
 	return err
 }
 
-// Podman returns the installed podman if it works, and otherwise conda-forge's.
+// tryContainer runs this host's own `true` in an empty root, so it needs no image and leaves none.
+func (p Podman) tryContainer(ctx context.Context) error {
+	if _, err := exec.LookPath(p.Command[0]); err != nil {
+		return err
+	}
+	var files Image
+	if files.AddPrograms(ctx, "/bin", "", "/bin/true") != nil {
+		_, err := p.Run(ctx, "ps") // a host without ldd or /bin/true
+		return err
+	}
+	root, err := os.MkdirTemp("", "census-root-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(root) }()
+	args := []string{"run", "--rm", "--network=none", "--security-opt=label=disable"}
+	for target, source := range files.Files {
+		args = append(args, "--volume="+source+":"+target+":ro")
+	}
+	_, err = p.Run(ctx, append(args, "--rootfs", root, "/bin/true")...)
+	return err
+}
+
+// Podman returns the installed podman if it can run a container, and otherwise conda-forge's.
 func (b Box) Podman(ctx context.Context) (Podman, error) {
 	installed := Podman{Command: []string{"podman"}}
-	_, broken := installed.Run(ctx, "ps", "--quiet")
+	broken := installed.tryContainer(ctx)
 	if broken == nil {
 		return installed, nil
 	}

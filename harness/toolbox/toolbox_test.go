@@ -42,16 +42,24 @@ func TestInstallRunsOnceAndRedoesABrokenTry(t *testing.T) {
 	assert.Equal(t, "crun=1.27\n", string(calls))
 }
 
-func TestPodmanPrefersTheInstalledOne(t *testing.T) {
+func TestPodmanIsTheInstalledOneOnlyIfThatWorks(t *testing.T) {
+	h := testhost.Podman(t)
+	h.Setenv()
 	box := toolbox.Box{Dir: t.TempDir(), Log: io.Discard}
-	t.Setenv("PATH", t.TempDir())
-	_, err := box.Podman(t.Context())
-	require.ErrorIs(t, err, toolbox.ErrNoMicromamba)
-
-	onPath(t, "podman", "exit 0")
 	podman, err := box.Podman(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, toolbox.Podman{Command: []string{"podman"}}, podman)
+	assert.Empty(t, h.Containers())
+
+	h.UseRuntime("/bin/false")
+	onPath(t, "micromamba", `mkdir "$5"`)
+	podman, err = box.Podman(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []string{filepath.Join(box.Dir, "podman-5.8.2", "bin", "podman")}, podman.Command)
+
+	t.Setenv("PATH", t.TempDir())
+	_, err = toolbox.Box{Dir: t.TempDir()}.Podman(t.Context())
+	assert.ErrorIs(t, err, toolbox.ErrNoMicromamba)
 }
 
 func TestTheSameFilesGiveTheSameImage(t *testing.T) {
