@@ -1,16 +1,11 @@
 package podman
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -82,51 +77,6 @@ func (c *Container) start(ctx context.Context, spec Spec, create object) error {
 	return nil
 }
 
-// attach comes before the start, so that the first byte of output is caught.
-func (c *Container) attach(ctx context.Context, spec Spec) error {
-	// Older podman attaches only to a container that the runtime has set up.
-	if err := c.api.call(ctx, request{method: http.MethodPost, path: "/containers/%s/init", name: c.name}, nil); err != nil {
-		return err
-	}
-	// An upgraded connection outlives ctx.
-	stream, err := c.api.open(ctx, request{
-		method: http.MethodPost, path: "/containers/%s/attach", name: c.name,
-		query:  url.Values{"stream": {"true"}, "stdin": {"false"}, "stdout": {"true"}, "stderr": {"true"}},
-		header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}},
-	})
-	if err != nil {
-		return err
-	}
-	c.output, c.drained = stream, make(chan struct{})
-	go func() {
-		defer close(c.drained)
-		c.outputErr = demultiplex(stream, cmp.Or(spec.Stdout, io.Discard), cmp.Or(spec.Stderr, io.Discard))
-	}()
-	return nil
-}
-
-// demultiplex copies frames: a stream number, three zeros, a big-endian length and that many bytes.
-func demultiplex(stream io.Reader, stdout, stderr io.Writer) error {
-	frames, buffer := bufio.NewReaderSize(stream, 64<<10), make([]byte, 32<<10)
-	for {
-		var header [8]byte
-		if _, err := io.ReadFull(frames, header[:]); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		to, length := stderr, int64(binary.BigEndian.Uint32(header[4:]))
-		if header[0] == 1 {
-			to = stdout
-		}
-		if copied, err := io.CopyBuffer(to, io.LimitReader(frames, length), buffer); err != nil {
-			return err
-		} else if copied < length {
-			return io.ErrUnexpectedEOF
-		}
-	}
-}
-
 // Wait returns once the container has ended and all its output is written.
 func (c *Container) Wait(ctx context.Context) (Exit, error) {
 	select {
@@ -134,15 +84,9 @@ func (c *Container) Wait(ctx context.Context) (Exit, error) {
 		return Exit{}, context.Cause(ctx)
 	case <-c.drained:
 	}
-	var exit Exit
-	err := c.outputErr
+	exit, err := Exit{}, c.outputErr
 	if err == nil {
-		err = c.api.call(ctx, request{method: http.MethodPost, path: "/containers/%s/wait", name: c.name, query: url.Values{"interval": {"2ms"}}}, &exit.Code)
-	}
-	if err == nil && exit.Code != 0 {
-		var state inspection
-		state, err = c.inspect(ctx)
-		exit.OOMKilled = state.State.OOMKilled
+		exit, err = c.awaitExit(ctx)
 	}
 	if notFound(err) {
 		return Exit{}, evidence.Problemf(evidence.CauseOther, "something else removed the container").Then("run census again; finished results are kept")
@@ -150,6 +94,22 @@ func (c *Container) Wait(ctx context.Context) (Exit, error) {
 		return Exit{}, failure(ctx, "follow the container", err)
 	}
 	return exit, nil
+}
+
+// awaitExit polls, since podman's own wait also waits for its clean-up. Output ends moments before
+// the exit is noted, so a container that goes on running has had its output cut.
+func (c *Container) awaitExit(ctx context.Context) (Exit, error) {
+	for pause := time.Millisecond; pause < patience/2; pause *= 2 {
+		got, err := c.inspect(ctx)
+		if state := got.State; err != nil || state.Status == "stopped" || state.Status == "exited" {
+			return Exit{state.ExitCode, state.OOMKilled}, err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+	return Exit{}, io.ErrUnexpectedEOF
 }
 
 // Remove stops the container gently and removes it, under a deadline of its own. No output is written after it.
@@ -180,34 +140,4 @@ func (c *Container) Record() evidence.Container { return c.record }
 func (c *Container) PeakMemory() (bytes int64, ok bool) {
 	bytes = host.This.PeakResident(strconv.Itoa(c.pid))
 	return bytes, bytes > 0
-}
-
-// Leftover is a container found by its label.
-type Leftover struct {
-	ID     string
-	Labels map[string]string
-}
-
-// List finds the containers, running or not, that have a label: "name" or "name=value".
-func (c *Client) List(ctx context.Context, label string) ([]Leftover, error) {
-	filters, _ := json.Marshal(map[string][]string{"label": {label}}) // strings always encode
-	var found []Leftover
-	err := c.call(ctx, request{method: http.MethodGet, path: "/containers/json", query: url.Values{"all": {"true"}, "filters": {string(filters)}}}, &found)
-	if err != nil {
-		return nil, failure(ctx, "list containers", err)
-	}
-	return found, nil
-}
-
-// Remove gives a container its stop timeout to end, and removes it. One that is already gone is no error.
-func (c *Client) Remove(ctx context.Context, id string) error {
-	remove := request{method: http.MethodDelete, path: "/containers/%s", name: id, query: url.Values{"force": {"true"}, "v": {"true"}, "volumes": {"true"}}}
-	err := c.call(ctx, remove, nil)
-	if err != nil && !notFound(err) && ctx.Err() == nil {
-		err = c.call(ctx, remove, nil) // the service may have died under the first try
-	}
-	if err != nil && !notFound(err) {
-		return failure(ctx, "remove the container "+id, err)
-	}
-	return nil
 }

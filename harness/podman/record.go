@@ -22,6 +22,8 @@ import (
 type inspection struct {
 	OCIRuntime string
 	State      struct {
+		Status    string
+		ExitCode  int
 		OOMKilled bool
 		Pid       int
 	}
