@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -125,6 +126,9 @@ func (c *census) launcher(task *Task, on *device, session *engine.Session, recor
 			return nil, err
 		}
 		spec.Image, spec.Labels = session.Image.ID, map[string]string{ownerLabel: c.scratch.Dir}
+		if limit := c.Options.StopWithin; limit > 0 {
+			spec.StopTimeout = min(cmp.Or(spec.StopTimeout, limit), limit)
+		}
 		container, err := client.Start(ctx, c.withGPU(spec, task, on))
 		if err != nil {
 			return nil, err

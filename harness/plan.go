@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"census/harness/config"
 	"census/harness/engine"
@@ -23,6 +24,8 @@ type Options struct {
 	// Only and Corpora keep the tasks of these checkpoints and texts.
 	Only, Corpora []string
 	Fresh, Quick  bool
+	// StopWithin, if set, is the most time that a container gets between SIGTERM and SIGKILL.
+	StopWithin time.Duration
 }
 
 // Plan is a config that has been checked, and the tasks chosen from it.
