@@ -2,6 +2,7 @@ package halogen
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -152,6 +153,9 @@ func (h halogen) newPass(s *engine.Session, mode string, source config.Corpus) (
 // maxStdoutBytes is far above the largest object, that of `inspect`, at a few hundred KiB.
 const maxStdoutBytes = 64 << 20
 
+// frontEndKilled is how the Python front end passes on its child's SIGKILL.
+const frontEndKilled = 256 - 9
+
 // runTool runs one of the four tool modes and returns its stdout, which it stores whatever happens.
 func runTool(ctx context.Context, s *engine.Session, spec podman.Spec) (string, error) {
 	mode := spec.Args[0]
@@ -168,6 +172,11 @@ func runTool(ctx context.Context, s *engine.Session, spec podman.Spec) (string, 
 		stdout.WriteString(line + "\n")
 		return log.read(line)
 	}})
+	var exit *engine.ExitError
+	if errors.As(err, &exit) && exit.Code == frontEndKilled && exit.Problem.Cause == evidence.CauseOther {
+		killed := engine.Diagnose(podman.Exit{Code: 128 + 9}, nil, nil)
+		exit.Problem.Message, exit.Problem.Next = "the engine was killed", killed.Next
+	}
 	if stdout.Len() > 0 {
 		s.Attach(mode+".stdout", []byte(stdout.String()), true)
 	}

@@ -78,7 +78,7 @@ func dryScore(t *testing.T, h halogen, afterHashing func()) (spec podman.Spec, s
 		spec = launched
 		return nil, engine.ErrDryRun
 	}
-	request := engine.ScoreRequest{Corpus: h.cfg.Corpora[0], Dump: "/absent/dump", OtherBatch: true}
+	request := engine.ScoreRequest{Settings: engine.ScoreSettings{Worst: 5}, Corpus: h.cfg.Corpora[0], Dump: "/absent/dump", OtherBatch: true}
 	h.PlanScore(&request.Settings, false)
 	_, err = h.Score(t.Context(), s, request)
 	return spec, said, err

@@ -14,7 +14,6 @@ import (
 
 const (
 	defaultChunk = 1024
-	defaultWorst = 5
 	maxSeq       = 1 << 20
 	// scorerVersion is raised by hand when census asks for or reads a score in a way that moves the numbers.
 	scorerVersion   = "1"
@@ -37,9 +36,6 @@ func (h halogen) PlanScore(settings *engine.ScoreSettings, _ bool) evidence.Fiel
 		settings.Chunk = defaultChunk
 	} else if settings.Chunk < 1 {
 		h.cfg.Problemf(section+"chunk", "write 1024 for the prefill kernels or 8 for the decode kernels")
-	}
-	if !h.cfg.Has(section + "worst") {
-		settings.Worst = defaultWorst
 	}
 	h.refuseChat()
 	return evidence.Fields{

@@ -35,7 +35,7 @@ func (h halogen) Serve(ctx context.Context, s *engine.Session, request engine.Se
 	}
 	key, _, _ := strings.Cut(spec.Env[envAPIKey], ",") // any of them will do
 	endpoint := &engine.Endpoint{
-		URL: "http://" + process.Address(), Client: &http.Client{Transport: &keyed{key: key}}, Secret: key, Health: "/health", Process: process,
+		URL: "http://" + process.Address(), Client: engine.HTTPClient(key), Secret: key, Health: "/health", Process: process,
 	}
 	endpoint.Loaded = func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.URL+endpoint.Health, nil)
@@ -51,20 +51,6 @@ func (h halogen) Serve(ctx context.Context, s *engine.Session, request engine.Se
 		return nil
 	}
 	return endpoint, nil
-}
-
-type keyed struct {
-	http.Transport
-	key string
-}
-
-// RoundTrip implements http.RoundTripper.
-func (k *keyed) RoundTrip(request *http.Request) (*http.Response, error) {
-	if k.key != "" {
-		request = request.Clone(request.Context())
-		request.Header.Set("Authorization", "Bearer "+k.key)
-	}
-	return k.Transport.RoundTrip(request)
 }
 
 // readHealth gives the values that the server really runs with, which it may have changed from those asked for.

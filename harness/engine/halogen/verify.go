@@ -5,16 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"census/harness/engine"
+	"census/harness/engine/llamacpp"
 	"census/harness/evidence"
 )
 
 const checkVerify = "halogen verify"
 
 func (halogen) VerifyProtocol() (evidence.Fields, bool) {
-	return evidence.Fields{"verifier": "halogen/1"}, true
+	gguf, _ := new(llamacpp.Engine).VerifyProtocol()
+	return evidence.Fields{"verifier": "halogen/1 or " + gguf["verifier"]}, true
 }
 
 func (halogen) Verify(ctx context.Context, s *engine.Session) (engine.Verification, error) {
@@ -22,10 +25,9 @@ func (halogen) Verify(ctx context.Context, s *engine.Session) (engine.Verificati
 	if err != nil {
 		return engine.Verification{}, err
 	}
-	if found.gguf {
-		return engine.Verification{Checks: []evidence.Check{
-			{Name: checkVerify, Outcome: evidence.Unchecked, Detail: "halogen verifies only .hgn files"},
-		}}, nil
+	if found.gguf { // which halogen cannot verify
+		shards := slices.DeleteFunc(slices.Clone(s.Files), func(file engine.File) bool { return !strings.HasPrefix(file.Role, evidence.RoleWeights) })
+		return new(llamacpp.Engine).Verify(ctx, &engine.Session{Files: shards, Recorder: s.Recorder})
 	}
 	s.Progress("verifying", 0, 0)
 	spec := fileSpec(s, "verify")

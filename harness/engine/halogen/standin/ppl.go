@@ -42,7 +42,7 @@ func (j *job) ppl() error {
 	if err != nil || len(words) < 2 {
 		return cmp.Or(err, exitf(1, "ppl: %s tokenizes to %d ids; need at least 2", *corpus, len(words)))
 	}
-	logf("ppl: %s -> %d ids (the mounted tokenizer, no special tokens)\nppl: engine stand-in", *corpus, len(words))
+	logf("ppl: %s -> %d ids (the mounted tokenizer, no special tokens)", *corpus, len(words))
 	header := dumpHeader{[4]byte([]byte("HREF")), 2, topK, vocabulary, uint64(len(words) - 1), *seq}
 	var reference []dumpRecord
 	if *ref != "" {

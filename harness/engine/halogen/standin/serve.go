@@ -13,7 +13,7 @@ import (
 
 type object = map[string]any
 
-// serve answers a chat by repeating the words in it that hold both a digit and a dash. A word is a token.
+// serve answers a chat by repeating the numbers in it. A word is a token.
 func (j *job) serve() error {
 	m, err := j.load()
 	if err != nil {
@@ -72,7 +72,8 @@ func (m *model) complete(r *http.Request, name string, limit int) (int, object) 
 		return refusal(http.StatusBadRequest, "max_tokens %d does not fit: prompt is %d tokens and the context is %d", request.MaxTokens, prompt, limit)
 	}
 	said := append(slices.DeleteFunc(words, func(word string) bool {
-		return m.misses > 0 || !strings.Contains(word, "-") || !strings.ContainsAny(word, "0123456789")
+		_, notNumber := strconv.Atoi(strings.TrimSuffix(word, "."))
+		return m.misses > 0 || notNumber != nil
 	}), "done")
 	finish := "stop"
 	if len(said) > request.MaxTokens {

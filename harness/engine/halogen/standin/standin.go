@@ -163,6 +163,8 @@ func (j *job) load() (*model, error) {
 	if m.tokenizer, err = os.ReadFile(filepath.Join(cmp.Or(os.Getenv("HALOGEN_TOKENIZER"), "/tokenizer"), "tokenizer.json")); err != nil {
 		return nil, exitf(1, "halogen: no tokenizer.json: %v", err)
 	}
+	gpus, _ := filepath.Glob("/dev/dri/render*")
+	logf("%s: engine stand-in, which sees the GPUs %v", j.mode, gpus)
 	m.noises = append(m.noises, noise{seed: 1, size: j.Drift})
 	logf(`  If startup ends in "checkpoint: refusing to pin" or "HIP ... out of memory", lower HALOGEN_MAX_TOK`)
 	if j.Fault == Warnings {
