@@ -1,0 +1,83 @@
+// Package slurm hands a plan to Slurm as jobs with dependencies. It schedules nothing and
+// decides no reuse: each job is a small `census run` on its own node, and a last one gathers
+// their records into that of the whole census.
+package slurm
+
+import (
+	"slices"
+
+	"census/harness"
+	"census/harness/evidence"
+)
+
+// Job is one Slurm job.
+type Job struct {
+	// ID is Slurm's, once the job is submitted.
+	ID    string `json:"id"`
+	Title string `json:"title"`
+	// Tasks are the measurements that the job owes.
+	Tasks []evidence.Job `json:"tasks"`
+
+	words, corpora []string
+	gpu            bool
+	// feeds is the stage whose result other jobs cannot do without.
+	feeds evidence.Stage
+	// needs must have been measured. follows must only have ended.
+	needs, follows []*Job
+}
+
+// split makes a job of each set of tasks that one command line selects, with parents
+// before their children. A checkpoint's server tasks stay together and share a model load.
+func split(plan *harness.Plan) []*Job {
+	type selection struct{ word, checkpoint, corpus string }
+	var jobs []*Job
+	bySelection, byTask := map[selection]*Job{}, map[*harness.Task]*Job{}
+	checks := map[string][]*Job{}
+	for _, task := range plan.Tasks {
+		name, word := task.Job(), wordOf(task)
+		key := selection{word, name.Checkpoint, name.Corpus}
+		if task.Needs == harness.NeedsServer {
+			key = selection{checkpoint: name.Checkpoint}
+		}
+		job := bySelection[key]
+		if job == nil {
+			job = &Job{Title: plan.Title(task), gpu: task.Needs >= harness.NeedsGPU}
+			bySelection[key], jobs = job, append(jobs, job)
+			if job.gpu {
+				// Its checks hash the checkpoint, which no GPU should wait for. Their verdict blocks nothing.
+				job.follows = slices.Clone(checks[name.Checkpoint])
+			} else {
+				checks[name.Checkpoint] = append(checks[name.Checkpoint], job)
+			}
+		} else {
+			job.Title += ", " + string(task.Stage)
+		}
+		byTask[task], job.Tasks, job.words = job, append(job.Tasks, name), add(job.words, word)
+		if name.Corpus != "" {
+			job.corpora = add(job.corpora, name.Corpus)
+		}
+		switch parent := byTask[task.Input]; {
+		case parent == nil || parent == job:
+		case task.InputOptional:
+			job.follows = add(job.follows, parent)
+		default:
+			job.needs, parent.feeds = add(job.needs, parent), task.Input.Stage
+		}
+	}
+	return jobs
+}
+
+// wordOf is the argument of `census run` that, with the checkpoint and corpus, selects least besides the task.
+func wordOf(task *harness.Task) string {
+	if slices.Contains(task.Words, string(task.Stage)) {
+		return string(task.Stage)
+	}
+	return task.Words[len(task.Words)-1]
+}
+
+func add[T comparable](set []T, member T) []T {
+	if slices.Contains(set, member) {
+		return set
+	}
+	return append(set, member)
+}
