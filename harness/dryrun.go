@@ -135,5 +135,5 @@ func (c *census) commandOf(ctx context.Context, s *step, scratch string) (comman
 	if err := s.Measure(ctx, c.newJob(session, job, dump)); command == "" && !errors.Is(err, engine.ErrDryRun) {
 		return "", err
 	}
-	return command, nil
+	return secretsOf(c.Config, s.Checkpoint).text(command), nil
 }

@@ -14,7 +14,7 @@ import (
 func (c *census) identify(task *Task, on *device, input *evidence.Result) *evidence.Result {
 	cfg, job := c.Config, task.Job()
 	subject := evidence.Subject{Files: c.payloads[job.Checkpoint].identity, Overrides: evidence.Fields{}}
-	protocol := task.Protocol.With(nil)
+	protocol := secretsOf(cfg, task.Checkpoint).fields(task.Protocol)
 	result := &evidence.Result{
 		Schema: evidence.Version, Stage: job.Stage, Checkpoint: job.Checkpoint, Corpus: job.Corpus,
 		Host: evidence.Host{Name: on.Name},

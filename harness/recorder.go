@@ -1,17 +1,14 @@
 package harness
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
-	"census/harness/plain"
 	"census/harness/progress"
 )
 
@@ -122,33 +119,4 @@ func (r *recorder) turnPage() (finished page) {
 		finished.attachments = append(finished.attachments, attachment{evidence.ArtifactLog, finished.log, true})
 	}
 	return finished
-}
-
-// secrets are the config's keys and tokens, which an engine may echo.
-type secrets []string
-
-func secretsOf(cfg *config.Config, checkpoint config.Checkpoint) secrets {
-	values := secrets{strings.TrimSpace(cfg.Server.APIKey)}
-	for name, value := range cfg.KnobsFor(checkpoint) {
-		if plain.IsSecret(name) {
-			values = append(values, value)
-		}
-	}
-	// Blanking every "1" or "no" would wreck a log and protect nothing.
-	const shortest = 4
-	return slices.DeleteFunc(values, func(value string) bool { return len(value) < shortest })
-}
-
-func (s secrets) text(text string) string {
-	for _, secret := range s {
-		text = strings.ReplaceAll(text, secret, plain.Redacted)
-	}
-	return text
-}
-
-func (s secrets) bytes(content []byte) []byte {
-	for _, secret := range s {
-		content = bytes.ReplaceAll(content, []byte(secret), []byte(plain.Redacted))
-	}
-	return content
 }

@@ -62,26 +62,32 @@ func (c *census) schedule(ctx context.Context, hashed <-chan *payload) {
 // advance settles what needs no measuring and starts what can start, until neither is left.
 func (c *census) advance(ctx context.Context, done chan<- outcome) {
 	for moved := true; moved && ctx.Err() == nil; {
-		unverified := map[string]bool{}
-		var next []*step
 		for _, s := range c.steps {
 			if s.state == waiting && c.hasInputs(s) {
 				c.settle(ctx, s)
 			}
-			// A checkpoint's own checks come before it is loaded; another's may run beside it.
-			if s.state == runnable && (s.Needs < NeedsGPU || !unverified[s.Checkpoint.Name]) {
-				next = append(next, s)
-			}
-			if s.Needs < NeedsGPU && s.state != finished {
-				unverified[s.Checkpoint.Name] = true
-			}
 		}
-		// Serving units are down from the first GPU job to the last, so all the reading comes first.
-		if len(c.Config.StopUnits) > 0 && (len(unverified) > 0 || c.hashing()) {
-			next = slices.DeleteFunc(next, func(s *step) bool { return s.Needs >= NeedsGPU })
-		}
-		moved = slices.ContainsFunc(c.longestFirst(next), func(s *step) bool { return c.start(ctx, s, done) })
+		moved = slices.ContainsFunc(c.longestFirst(c.startable()), func(s *step) bool { return c.start(ctx, s, done) })
 	}
+}
+
+// startable lists the runnable steps that should not wait for another.
+func (c *census) startable() []*step {
+	unverified, serverWaits := map[string]bool{}, map[string]bool{}
+	for _, s := range c.steps {
+		if s.Needs < NeedsGPU && s.state != finished {
+			unverified[s.Checkpoint.Name] = true
+		} else if s.Needs == NeedsServer && s.state == waiting {
+			serverWaits[s.Checkpoint.Name] = true
+		}
+	}
+	// Serving units are down from the first GPU job to the last, so all the reading comes first.
+	stillReading := len(c.Config.StopUnits) > 0 && (len(unverified) > 0 || c.hashing())
+	return slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool {
+		name := s.Checkpoint.Name
+		// A checkpoint's own checks come before it is loaded, and its server steps go together.
+		return s.state != runnable || s.Needs >= NeedsGPU && (stillReading || unverified[name]) || s.Needs == NeedsServer && serverWaits[name]
+	})
 }
 
 func (c *census) hashing() bool {

@@ -220,32 +220,3 @@ func (v *visit) leave(ctx context.Context) {
 	}
 	_ = os.RemoveAll(v.session.Scratch) // what stays goes with the run's scratch folder
 }
-
-// save writes the artifacts first, so that a result never names a file that is not there.
-func (v *visit) save(result *evidence.Result) error {
-	page, secrets := v.recorder.turnPage(), secretsOf(v.census.Config, v.payload.checkpoint)
-	result.PhaseSeconds, result.Provenance.Effective, result.Provenance.Containers = page.phases, page.effective, page.containers
-	if result.Provenance.Census = Version(); len(page.containers) > 0 {
-		result.Provenance.Podman = v.census.podman.version()
-	}
-	for _, notice := range page.notices {
-		result.Notices = append(result.Notices, secrets.text(notice))
-	}
-	if problem := result.Problem; problem != nil {
-		problem.Message, problem.Excerpt = secrets.text(problem.Message), secrets.text(problem.Excerpt)
-	}
-	for _, file := range page.attachments {
-		if file.private {
-			file.content = secrets.bytes(file.content)
-		}
-		if err := v.census.results().SaveArtifact(result, file.name, file.content, file.private); err != nil {
-			return err
-		}
-	}
-	if result.Scoring != nil && result.Scoring.Dump != "" {
-		if err := v.census.cache().RememberFiles(result.Subject.Files); err != nil {
-			return err
-		}
-	}
-	return v.census.results().SaveResult(result)
-}

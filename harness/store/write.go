@@ -26,6 +26,9 @@ func WriteFile(path string, content []byte, mode fs.FileMode) error {
 		return err
 	}
 	if err := renameio.WriteFile(path, content, mode, renameio.WithTempDir(dir)); err != nil {
+		if temporary, ok := errors.AsType[*fs.PathError](err); ok {
+			err = temporary.Err // its path is of a file that is gone
+		}
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return syncPath(dir)
