@@ -75,8 +75,7 @@ func (m *Model) NewContext(shape Shape, threads int) (*Context, error) {
 	if err := d.forContext(shape); err != nil {
 		return nil, err
 	}
-	// Older builds share a trimmed cache between lanes and then run out of it.
-	trimmed := shape.Lanes == 1 && d.trimSlidingWindow()
+	trimmed := d.trimSlidingWindow()
 	pointer := m.library.newContext(m.pointer, d.params())
 	if pointer == 0 {
 		return nil, errors.New("failed to create a context")

@@ -56,18 +56,16 @@ func (d *defaults) forContext(shape Shape) error {
 	return nil
 }
 
-// trimSlidingWindow turns swa_full off, as llama.cpp's programs do, and reports whether it could.
-// Left on it costs only memory. It ends the run of booleans that follows two null pointers.
+// trimSlidingWindow turns swa_full off, as llama.cpp's programs do, and reports whether it did.
+// Left on it costs only memory. It stays on in builds that have a flash_attn among these booleans,
+// which is as well: their trimmed cache can run out of room.
 func (d *defaults) trimSlidingWindow() bool {
-	for _, flags := range [][]byte{
-		{0, 1, 1, 1, 1},    // embeddings, offload_kqv, no_perf, op_offload, swa_full
-		{0, 1, 0, 1, 1, 1}, // the same with flash_attn third
-	} {
-		pattern := append(make([]byte, 16), flags...)
-		if at := bytes.Index(d[:], pattern); at >= 0 && at%8 == 0 {
-			d[at+len(pattern)-1] = 0
-			return true
-		}
+	// Two null pointers, then embeddings, offload_kqv, no_perf, op_offload and swa_full.
+	pattern := append(make([]byte, 16), 0, 1, 1, 1, 1)
+	at := bytes.Index(d[:], pattern)
+	if at < 0 || at%8 != 0 {
+		return false
 	}
-	return false
+	d[at+len(pattern)-1] = 0
+	return true
 }

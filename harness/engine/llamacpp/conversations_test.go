@@ -1,0 +1,72 @@
+package llamacpp_test
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"census/harness/evidence"
+	"census/harness/gguf/toy"
+	"census/harness/store"
+	"census/harness/toolbox"
+)
+
+const conversations = `{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "a"}]}
+
+{"messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}, {"role": "Assistant", "content": "Hello"},` +
+	` {"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Café"}, {"role": "user", "content": "Bye"}]}
+`
+
+func TestOnlyTheAssistantsTokensAreScored(t *testing.T) {
+	// A toy token is a byte. Here ^ is the BOS, and < and > start and end a turn.
+	rendered := []string{"^<user\na>\n<assistant\na>", "^<system\nBe brief.>\n<user\nHi>\n<assistant\nHello>\n<user\nHello>\n<assistant\nCafé>"}
+	for _, build := range builds {
+		t.Run(strconv.Itoa(build), func(t *testing.T) {
+			r := newRig(t, build)
+			r.Write("chat.JSONL", conversations)
+			r.settings["corpus"] = "chat.JSONL"
+			r.addBigram("base", toy.BigramOptions{})
+			r.addBigram("same", toy.BigramOptions{Options: toy.Options{Shards: 2}})
+			results := r.score(0)
+			requireIdentical(t, results["same"])
+			scored := make([]string, 2)
+			for _, p := range r.positions(results["base"]) {
+				scored[p.Sequence] += rendered[p.Sequence][p.Offset : p.Offset+1]
+			}
+			assert.Equal(t, []string{"a>", "Hello>Café>"}, scored)
+
+			// The tokens are in the dump, so a new candidate needs neither a server nor the reference.
+			weights, err := os.ReadFile(r.Path("base.gguf"))
+			require.NoError(t, err)
+			r.models["base"] = fmt.Sprintf("{path: base.gguf, sha256: %s}", store.DigestOf(weights))
+			require.NoError(t, os.Remove(r.Path("base.gguf")))
+			r.addBigram("rare", toy.BigramOptions{RareMass: 0.01})
+			rare := r.score(0)["rare"]
+			assert.InEpsilon(t, 0.01005, rare.Metrics[evidence.KLMean], 0.01)
+			assert.Len(t, rare.Provenance.Containers, 1)
+		})
+	}
+}
+
+func TestABadChatCorpusNamesItsLine(t *testing.T) {
+	r := newRig(t, toolbox.NewestLlama)
+	r.settings["corpus"] = "chat.jsonl"
+	r.addBigram("base", toy.BigramOptions{Options: toy.Options{Context: 256}})
+	for line, want := range map[string]string{
+		`secret`:                                "line 4 of the chat corpus is not a JSON object",
+		`{"messages": [{"content": "secret"}]}`: "line 4 of the chat corpus has a message without a role",
+		`{"messages": [{"role": "user", "content": "secret"}]}`:                                    "line 4 of the chat corpus has no assistant message",
+		`{"messages": [{"role": "assistant", "content": 7}]}`:                                      "refused line 4",
+		`{"messages": [{"role": "assistant", "content": "` + strings.Repeat("secret", 50) + `"}]}`: "line 4 of the chat corpus has 313 tokens",
+	} {
+		r.Write("chat.jsonl", conversations+line)
+		result := r.score(3)["base"]
+		requireProblem(t, result, evidence.CauseBadInput, want)
+		assert.NotContains(t, result.Problem.Error(), "secret")
+	}
+}
