@@ -83,8 +83,11 @@ func TestOtherKindsOfModelMatchLlamaPerplexity(t *testing.T) {
 				r.add("base", toy.NewRandom(toy.Shape{}, c.Options))
 				c.Noise = 0.1
 				r.add("noisy", toy.NewRandom(toy.Shape{}, c.Options))
-				// With its default batch, the oldest peer cannot run a sliding window.
-				results := r.matchesThePeer("base.gguf", []string{"noisy"}, "--ctx-size", strconv.Itoa(c.seq), "--batch-size", "512")
+				args := []string{"--ctx-size", strconv.Itoa(c.seq)}
+				if build == toolbox.OldestLlama {
+					args = append(args, "--swa-full") // or its cache runs out of room
+				}
+				results := r.matchesThePeer("base.gguf", []string{"noisy"}, args...)
 				assert.Equal(t, strconv.FormatBool(build == toolbox.OldestLlama), results["base"].Provenance.Effective["swa_full"])
 			})
 		}

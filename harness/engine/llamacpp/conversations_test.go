@@ -30,13 +30,14 @@ func TestOnlyTheAssistantsTokensAreScored(t *testing.T) {
 			r := newRig(t, build)
 			r.Write("chat.JSONL", conversations)
 			r.settings["corpus"] = "chat.JSONL"
-			r.addBigram("base", toy.BigramOptions{})
+			base := r.addBigram("base", toy.BigramOptions{})
 			r.addBigram("same", toy.BigramOptions{Options: toy.Options{Shards: 2}})
 			results := r.score(0)
 			requireIdentical(t, results["same"])
-			scored := make([]string, 2)
+			scored, pairs := make([]string, 2), []toy.Pair{}
 			for _, p := range r.positions(results["base"]) {
 				scored[p.Sequence] += rendered[p.Sequence][p.Offset : p.Offset+1]
+				pairs = append(pairs, toy.Pair{Before: int(rendered[p.Sequence][p.Offset-1])})
 			}
 			assert.Equal(t, []string{"a>", "Hello>Café>"}, scored)
 
@@ -45,9 +46,9 @@ func TestOnlyTheAssistantsTokensAreScored(t *testing.T) {
 			require.NoError(t, err)
 			r.models["base"] = fmt.Sprintf("{path: base.gguf, sha256: %s}", store.DigestOf(weights))
 			require.NoError(t, os.Remove(r.Path("base.gguf")))
-			r.addBigram("rare", toy.BigramOptions{RareMass: 0.01})
+			candidate := r.addBigram("rare", toy.BigramOptions{RareMass: 0.01})
 			rare := r.score(0)["rare"]
-			assert.InEpsilon(t, 0.01005, rare.Metrics[evidence.KLMean], 0.01)
+			assert.InEpsilon(t, base.KL(candidate, pairs), rare.Metrics[evidence.KLMean], 0.2, "14 positions give a rough figure")
 			assert.Len(t, rare.Provenance.Containers, 1)
 		})
 	}

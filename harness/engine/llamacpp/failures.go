@@ -28,6 +28,9 @@ var markers = []engine.Marker{
 	marker(`error while loading shared libraries|no backends are loaded|version .GLIBC_[\d.]+' not found`,
 		evidence.CauseUnsupported, "the image lacks a library that llama.cpp or census needs",
 		"use a stock llama.cpp image with glibc 2.34 or newer"),
+	marker(`failed to find a memory slot`,
+		evidence.CauseUnsupported, "llama.cpp's KV cache ran out of room, as that of older builds does with a sliding window",
+		"use a newer image, or set the knob `swa-full: true`"),
 	marker(`error loading model|failed to load model|unable to load model`,
 		evidence.CauseBadCheckpoint, "llama.cpp could not load the checkpoint", "run `census run verify`"),
 }

@@ -13,6 +13,7 @@ import (
 
 	"census/harness/evidence"
 	"census/harness/gguf/toy"
+	"census/harness/host/hosttest"
 	"census/harness/testhost"
 	"census/harness/toolbox"
 )
@@ -56,6 +57,19 @@ func TestAnImageThatCannotScoreIsRefused(t *testing.T) {
 	requireProblem(t, r.score(3)["base"], evidence.CauseUnsupported, "no glibc")
 	r.settings["stages"] = "{ppl: {scorer: llama-perplexity}}"
 	requireProblem(t, r.score(3)["base"], evidence.CauseUnsupported, "neither llama-perplexity nor llama")
+}
+
+// The host's GPU is a stand-in: podman passes its nodes in, and llama.cpp finds nothing behind them.
+func TestAGPUAskedForAndNotUsedGivesNoNumber(t *testing.T) {
+	t.Parallel()
+	host, _ := testhost.ROCm(t, hosttest.StrixHalo)
+	r := rigOn(t, host, toolbox.NewestLlama)
+	r.settings["gpu"] = "rocm"
+	r.addBigram("base", toy.BigramOptions{})
+	for _, scorer := range []string{"built-in", "llama-perplexity"} {
+		r.settings["stages"] = "{ppl: {scorer: " + scorer + "}}"
+		requireProblem(t, r.score(3)["base"], evidence.CauseGPUUnused, "gpu is rocm, but llama.cpp found no such device")
+	}
 }
 
 func TestCensusScoresWhetherOrNotItWasBuiltWithCgo(t *testing.T) {

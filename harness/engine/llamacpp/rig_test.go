@@ -37,7 +37,11 @@ type rig struct {
 
 func newRig(t *testing.T, build int) *rig {
 	t.Parallel()
-	r := &rig{Host: testhost.Podman(t), t: t, build: build, models: map[string]string{}}
+	return rigOn(t, testhost.Podman(t), build)
+}
+
+func rigOn(t *testing.T, host *testhost.Host, build int) *rig {
+	r := &rig{Host: host, t: t, build: build, models: map[string]string{}}
 	// One thread keeps tests that run side by side from spinning on each other.
 	r.settings = map[string]string{"engine": "llama.cpp", "corpus": "corpus.txt", "reference": "base", "knobs": "{threads: 1}"}
 	r.Write("corpus.txt", prose)
