@@ -68,13 +68,16 @@ func (c *Client) readTree(address Address) []File {
 	return files
 }
 
+// cachedCommit is where the revision pointed at its last download, or "".
+func (c *Client) cachedCommit(address Address) string {
+	ref, _ := os.ReadFile(c.inRepo(address, "refs", address.revision()))
+	return sha1Pattern.FindString(strings.TrimSpace(string(ref)))
+}
+
 // listCached returns nil where the cache knows nothing of the revision.
 func (c *Client) listCached(address Address, why error) *Snapshot {
-	if address.Commit == "" {
-		ref, _ := os.ReadFile(c.inRepo(address, "refs", address.revision()))
-		if address.Commit = strings.TrimSpace(string(ref)); !sha1Pattern.MatchString(address.Commit) {
-			return nil
-		}
+	if address.Commit = cmp.Or(address.Commit, c.cachedCommit(address)); address.Commit == "" {
+		return nil
 	}
 	if files := c.readTree(address); files != nil {
 		return &Snapshot{Address: address, Files: files, Stale: why}
@@ -124,8 +127,7 @@ func (c *Client) remember(snapshot *Snapshot) {
 		content, _ := json.Marshal(tree)
 		_ = store.WriteFile(c.inRepo(address, "trees", address.Commit+".json"), content, store.Public)
 	}
-	ref := c.inRepo(address, "refs", address.revision())
-	if commit, _ := os.ReadFile(ref); address.Revision != address.Commit && string(commit) != address.Commit {
-		_ = store.WriteFile(ref, []byte(address.Commit), store.Public)
+	if address.Revision != address.Commit && c.cachedCommit(address) != address.Commit {
+		_ = store.WriteFile(c.inRepo(address, "refs", address.revision()), []byte(address.Commit), store.Public)
 	}
 }

@@ -32,6 +32,8 @@ type Client struct {
 	http     *http.Client
 	// patience is how long a server may say nothing.
 	patience time.Duration
+	// patienceWithCache is how long pinning may take in all, where the cache has an answer.
+	patienceWithCache time.Duration
 	// backoff is the pause before the first retry.
 	backoff time.Duration
 }
@@ -54,12 +56,13 @@ func New() (*Client, error) {
 	}
 	patience, _ := time.ParseDuration(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT") + "s")
 	return &Client{
-		endpoint: endpoint,
-		cache:    cache,
-		offline:  isOn("HF_HUB_OFFLINE"),
-		http:     &http.Client{Transport: bearer{origin(endpoint), token}},
-		patience: cmp.Or(max(patience, 0), defaultPatience),
-		backoff:  250 * time.Millisecond,
+		endpoint:          endpoint,
+		cache:             cache,
+		offline:           isOn("HF_HUB_OFFLINE"),
+		http:              &http.Client{Transport: bearer{origin(endpoint), token}},
+		patience:          cmp.Or(max(patience, 0), defaultPatience),
+		patienceWithCache: 10 * time.Second,
+		backoff:           250 * time.Millisecond,
 	}, nil
 }
 

@@ -388,6 +388,15 @@ func TestCacheServesWithoutTheHub(t *testing.T) {
 	assert.Equal(t, dir, requireWeights(t, newClient(t)))
 }
 
+func TestASilentHubDoesNotHoldUpTheCache(t *testing.T) {
+	server := hubtest.New(t, repoFiles)
+	client := newClient(t)
+	dir := requireWeights(t, client)
+	server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool { <-r.Context().Done(); return true })
+	client.patience, client.patienceWithCache = time.Hour, 20*time.Millisecond
+	assert.Equal(t, dir, requireWeights(t, client))
+}
+
 func TestDownloadsTakeTurns(t *testing.T) {
 	server := hubtest.New(t, repoFiles)
 	client := newClient(t)

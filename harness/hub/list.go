@@ -112,7 +112,7 @@ var listings sync.Map
 func (c *Client) listOnline(ctx context.Context, address Address) (snapshot *Snapshot, err error) {
 	api := fmt.Sprintf("%s/api/%s", c.endpoint, address.typedRepo())
 	if address.Commit == "" {
-		if address.Commit, err = c.pin(ctx, api+"/revision/"+url.PathEscape(address.revision())); err != nil {
+		if address.Commit, err = c.pin(ctx, api, address); err != nil {
 			return nil, err
 		}
 	}
@@ -131,9 +131,15 @@ func (c *Client) listOnline(ctx context.Context, address Address) (snapshot *Sna
 	return &Snapshot{Address: address, Files: files}, nil
 }
 
-func (c *Client) pin(ctx context.Context, target string) (string, error) {
+// pin waits less where the cache can answer instead, as on a node whose firewall drops the request.
+func (c *Client) pin(ctx context.Context, api string, address Address) (string, error) {
+	if c.cachedCommit(address) != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.patienceWithCache, fmt.Errorf("%w within %s", ErrUnreachable, c.patienceWithCache))
+		defer cancel()
+	}
 	var revision struct{ SHA string }
-	if _, err := c.getJSON(ctx, target, &revision); err != nil {
+	if _, err := c.getJSON(ctx, api+"/revision/"+url.PathEscape(address.revision()), &revision); err != nil {
 		return "", err
 	}
 	if !sha1Pattern.MatchString(revision.SHA) {

@@ -9,7 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 
 	"census/harness/config"
 	"census/harness/corpus"
@@ -19,6 +19,8 @@ import (
 
 // corporaDir is the cache's folder of texts, each named by its SHA-256.
 const corporaDir = "corpora"
+
+var memberPattern = regexp.MustCompile(`(?i)^([^#]*\.zip(?:\?[^#]*)?)#(.+)$`)
 
 // CachedCorpus is FetchCorpus where that would download nothing. Otherwise it returns the corpus as it is, and false.
 func CachedCorpus(cfg *config.Config, text config.Corpus) (config.Corpus, bool) {
@@ -64,9 +66,9 @@ func saveCorpus(ctx context.Context, cfg *config.Config, text config.Corpus, loc
 	if _, err := store.Cache(cfg.Cache).Dir(corporaDir); err != nil {
 		return err
 	}
-	url, member, zipped := strings.Cut(string(text.Path), ".zip#")
-	if zipped {
-		url += ".zip"
+	url, member := string(text.Path), ""
+	if parts := memberPattern.FindStringSubmatch(url); parts != nil {
+		url, member = parts[1], parts[2]
 	}
 	if hub.IsAddress(url) {
 		address, err := hub.ParseAddress(url)
@@ -75,7 +77,7 @@ func saveCorpus(ctx context.Context, cfg *config.Config, text config.Corpus, loc
 		}
 		url = client.URL(address)
 	}
-	if zipped {
+	if member != "" {
 		return saveMember(ctx, client, url, member, text.SHA256, local)
 	}
 	if _, whole := CachedCorpus(cfg, text); !whole {

@@ -132,7 +132,7 @@ func TestFetchCorpus(t *testing.T) {
 	server := hubtest.New(t, map[string][]byte{"chat.jsonl": prose.Bytes(), "all.zip": archive.Bytes()})
 	site, sum := server.Site.URL+"/acme/toy/resolve/main/", config.Digest(store.DigestOf(prose.Bytes()))
 
-	for _, url := range []string{site + "chat.jsonl", "hf://datasets/acme/toy/chat.jsonl", site + "all.zip#wiki/test.raw"} {
+	for _, url := range []string{site + "chat.jsonl", "hf://datasets/acme/toy/chat.jsonl", site + "all.zip?download=true#wiki/test.raw"} {
 		cfg, text := &config.Config{Cache: config.Path(t.TempDir() + "/cache")}, config.Corpus{Path: config.Path(url), SHA256: sum}
 		_, err := FetchCorpus(t.Context(), cfg, config.Corpus{Path: text.Path, SHA256: config.Digest(strings.Repeat("a", 64))}, nil)
 		require.ErrorIs(t, err, hub.ErrCorrupt)
