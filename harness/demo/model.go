@@ -105,8 +105,8 @@ func quantise(ctx context.Context, cfg *config.Config, printer *progress.Printer
 	files := []engine.File{{Role: evidence.RoleWeights, Path: string(source.Path)}}
 	return harness.Errand(ctx, cfg, printer, source, files, func(s *engine.Session) error {
 		made, err := llamacpp.Quantise(ctx, s, fileType)
-		if problem, ok := errors.AsType[*evidence.Problem](err); ok {
-			return fmt.Errorf("%s\n%s", problem.Message, problem.Excerpt) // an errand stores no log to point to
+		if exit, ok := errors.AsType[*engine.ExitError](err); ok {
+			return fmt.Errorf("%s\n%s", exit.Problem.Message, exit.Problem.Excerpt) // an errand stores no log to point to
 		} else if err != nil {
 			return err
 		}
