@@ -131,6 +131,13 @@ func TestLlamaServerGivesNoNumberFromABrokenRun(t *testing.T) {
 	for _, result := range results {
 		assert.Empty(t, result.Metrics)
 	}
+
+	writeToy(t, h, "nan", bigram(toy.Options{NaN: true}))
+	configureLlama(h, toolbox.NewestLlama, "checkpoints: {nan: nan.gguf}\nstages: {niah: {depths: [512]}}")
+	for name, result := range servertest.Results(t, h, h.Census("run", "--json", "niah", "probe").Exits(1).Record()) {
+		assert.Equal(t, evidence.CauseNotFinite, result.Problem.Cause, name)
+		assert.Empty(t, result.Metrics, name)
+	}
 }
 
 func TestLlamaServerThatLeavesTheGPUUnusedIsAnError(t *testing.T) {

@@ -33,6 +33,8 @@ type Endpoint struct {
 	Health string
 	// Model is the name to put in requests; empty means the first that the server lists.
 	Model string
+	// Shared marks a server at which that name alone tells this checkpoint from others.
+	Shared bool
 	// Process is nil for a server that census did not start.
 	Process *Process
 	// Tailored marks a server that was set up for its ServeRequest. Any other is

@@ -80,6 +80,7 @@ func TestEveryCheckFindsItsFault(t *testing.T) {
 		{number: 8, want: fail, fault: "usage is zero"},
 		{number: 8, want: warning, fault: "usage is constant"},
 		{number: 9, want: fail, fault: "list lacks created"},
+		{number: 9, want: fail, fault: "refuses its own model"},
 		{number: 10, want: warning, metadata: map[string]any{"size_bytes": 0}},
 		{number: 10, want: warning, metadata: map[string]any{"size_bytes": fileBytes + 1}},
 		{number: 10, want: warning, metadata: map[string]any{"quantization": "Q4_K_M"}},
@@ -158,7 +159,13 @@ func TestARunningServerIsReloadedOnlyOnRequest(t *testing.T) {
 func TestAnUnknownModelUnderTestIsAnError(t *testing.T) {
 	got := new(servertest.Server).Start(t).Measure(t, Stage, "", func(job *harness.Job) { job.Checkpoint.Model = "typo" })
 	assert.Equal(t, evidence.Error, got.Status)
-	assert.ErrorContains(t, got.Err, "check the model's name")
+	assert.ErrorContains(t, got.Err, `one model, "stand-in", and not "typo"`)
+}
+
+func TestAServerThatBarsEveryRequestIsAnError(t *testing.T) {
+	got := (&servertest.Server{Fault: "wants a key"}).Start(t).Measure(t, Stage, "")
+	assert.Equal(t, evidence.Error, got.Status)
+	assert.ErrorContains(t, got.Err, "neither generates nor embeds")
 }
 
 func TestAcceptedFailuresDoNotFailTheRun(t *testing.T) {

@@ -109,7 +109,8 @@ func nameDepth(err error, depth, room int) error {
 	if short, ok := errors.AsType[*haystack.TooShortError](err); ok {
 		return evidence.Problemf(evidence.CauseBadInput, "depth %d is %v", depth, short).Then("raise it in stages.niah.depths")
 	}
-	if problem, ok := errors.AsType[*evidence.Problem](err); ok {
+	bySize := []evidence.Cause{evidence.CauseBadInput, evidence.CauseOutOfMemory, evidence.CauseNotFinite}
+	if problem, ok := errors.AsType[*evidence.Problem](err); ok && slices.Contains(bySize, problem.Cause) {
 		named := *problem
 		named.Message = fmt.Sprintf("at depth %d, %s", depth, problem.Message)
 		return &named

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -68,13 +69,31 @@ func (c *Client) AskAfresh(ctx context.Context, prompt string) (Reply, error) {
 	return c.ask(ctx, prompt, body)
 }
 
-func (c *Client) ask(ctx context.Context, prompt string, body Body) (Reply, error) {
+// CheckFinite returns a problem if the model's prediction after the prompt is NaN. Only
+// llama-server shows that, as a null probability; it samples from such a prediction without a word.
+func (c *Client) CheckFinite(ctx context.Context, prompt string) error {
+	if !c.Llama {
+		return nil
+	}
+	response, err := c.Do(ctx, Post(ChatPath, c.greedy(prompt, Body{"max_tokens": 1, "logprobs": true, "top_logprobs": 1})))
+	if response.OK() && bytes.Contains(response.Body, []byte(`"logprob":null`)) {
+		return evidence.Problemf(evidence.CauseNotFinite, "the model's predictions are NaN").
+			Then("run `census run verify`; if the weights are sound, suspect the back end")
+	}
+	return err
+}
+
+func (c *Client) greedy(prompt string, body Body) Body {
 	body["model"], body["messages"], body["temperature"] = c.Model, UserMessage(prompt), 0
 	WithoutThinking(body)
+	return body
+}
+
+func (c *Client) ask(ctx context.Context, prompt string, body Body) (Reply, error) {
 	if c.Llama { // a stream of progress keeps a long prefill from looking like a stall
 		body["stream"], body["return_progress"], body["stream_options"] = true, true, Body{"include_usage": true}
 	}
-	response, err := c.Do(ctx, Post(ChatPath, body))
+	response, err := c.Do(ctx, Post(ChatPath, c.greedy(prompt, body)))
 	if err != nil {
 		return Reply{}, err
 	}

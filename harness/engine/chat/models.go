@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"census/harness/evidence"
 )
 
 // ModelsPath lists what a server serves.
@@ -31,6 +33,11 @@ func (c *Client) describe(ctx context.Context) error {
 		return nil
 	}
 	c.Model = cmp.Or(c.Model, list.Data[0].ID)
+	if only := list.Data[0].ID; c.Endpoint.Shared && len(list.Data) == 1 && only != c.Model {
+		// Many such servers answer to any name, and every checkpoint would get the one model's results.
+		return evidence.Problemf(evidence.CauseBadInput, "the server has one model, %q, and not %q", c.Redact(only), c.Model).
+			Then("correct the checkpoint's model, or give each server a config of its own")
+	}
 	if i := slices.IndexFunc(list.Data, func(m listedModel) bool { return m.ID == c.Model }); i >= 0 {
 		c.Context = cmp.Or(c.Context, list.Data[i].MaxModelLen, list.Data[i].ContextLength)
 	}

@@ -65,6 +65,7 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 		Model: s.Checkpoint.Model, Second: request.Second, Context: int(server.Context),
 	}
 	if e.cfg.URL != "" {
+		endpoint.Shared = len(e.cfg.Checkpoints) > 1
 		return endpoint, nil
 	}
 

@@ -59,6 +59,11 @@ func (a *Asker) Ask(ctx context.Context, h *Haystack, needle Needle, budget int)
 		if reply.Reasoning != "" {
 			answer.Text = "<think>" + a.Client.Redact(reply.Reasoning) + "</think>" + answer.Text
 		}
+		if answer.Outcome != evidence.Hit && !reply.Thought() {
+			if err := a.Client.CheckFinite(ctx, prompt); err != nil {
+				return Answer{}, err
+			}
+		}
 		if answer.Outcome != evidence.Truncated || granted == budget || !a.thinks && loops(reply.Text) {
 			return answer, nil
 		}

@@ -130,11 +130,14 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) route(path string, in request) any {
-	if in.Model != "" && in.Model != Model && !strings.HasSuffix(s.Fault, "any model") {
+	if in.Model != "" && (in.Model != Model || s.has("refuses its own model")) && !strings.HasSuffix(s.Fault, "any model") {
 		return refusal{http.StatusNotFound, "no such model"}
 	}
 	if !s.has("echoes any model") {
 		in.Model = Model
+	}
+	if s.has("wants a key") && path != "/v1/models" {
+		return refusal{http.StatusUnauthorized, "no key"}
 	}
 	switch path {
 	case "/health":

@@ -1,0 +1,82 @@
+package chat
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"census/harness/engine"
+	"census/harness/evidence"
+)
+
+// watcher is a recorder that passes on each sign of life.
+type watcher struct {
+	engine.Recorder
+	log   bytes.Buffer
+	alive chan struct{}
+}
+
+func (w *watcher) Write(data []byte) (int, error) { return w.log.Write(data) }
+
+func (w *watcher) Progress(string, int64, int64) {
+	select {
+	case w.alive <- struct{}{}:
+	default:
+	}
+}
+
+func clientOf(t *testing.T, w *watcher, handler http.HandlerFunc) *Client {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	endpoint := &engine.Endpoint{URL: server.URL, Client: server.Client(), Secret: "hush-hush"}
+	return &Client{Endpoint: endpoint, session: &engine.Session{Recorder: w}, alive: func() {}}
+}
+
+func TestProgressThroughAPromptIsASignOfLife(t *testing.T) {
+	w := &watcher{alive: make(chan struct{}, 1)}
+	c := clientOf(t, w, func(out http.ResponseWriter, r *http.Request) {
+		var body Body
+		assert.NoError(t, json.NewDecoder(r.Body).Decode(&body))
+		assert.Equal(t, true, body["return_progress"])
+		_, _ = fmt.Fprint(out, `data: {"choices":[{"delta":{}}],"prompt_progress":{"total":9,"processed":4}}`+"\n\n")
+		assert.NoError(t, http.NewResponseController(out).Flush())
+		<-w.alive // the reply goes on only once the client has shown this much
+		_, _ = fmt.Fprint(out, stream)
+	})
+	c.Llama = true
+	c.Step("asking", 0, 1)
+	<-w.alive
+	reply, err := c.Ask(t.Context(), "?", 8)
+	require.NoError(t, err)
+	assert.Equal(t, "Yes.", reply.Text)
+}
+
+func TestAnEndlessReplyIsRefused(t *testing.T) {
+	c := clientOf(t, &watcher{}, func(out http.ResponseWriter, _ *http.Request) {
+		for err := error(nil); err == nil; {
+			_, err = out.Write(make([]byte, 1<<20))
+		}
+	})
+	_, err := c.Ask(t.Context(), "?", 8)
+	assert.ErrorContains(t, err, "over 64 MiB")
+}
+
+func TestARefusalKeepsTheServersWordsOutOfItsMessage(t *testing.T) {
+	w := &watcher{}
+	c := clientOf(t, w, func(out http.ResponseWriter, _ *http.Request) {
+		http.Error(out, "hush-hush cannot ask about private words", http.StatusInternalServerError)
+	})
+	_, err := c.Ask(t.Context(), "private words", 8)
+	var problem *evidence.Problem
+	require.ErrorAs(t, err, &problem)
+	assert.NotContains(t, err.Error(), "private")
+	assert.Contains(t, w.log.String(), "[redacted] cannot ask")
+	assert.Contains(t, problem.Excerpt, "[redacted] cannot ask")
+}
