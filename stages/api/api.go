@@ -2,7 +2,6 @@
 package api
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,8 +12,8 @@ import (
 	"census/harness"
 	"census/harness/config"
 	"census/harness/engine"
-	"census/harness/engine/chat"
 	"census/harness/evidence"
+	"census/stages/internal/served"
 )
 
 // Settings is stages.api.
@@ -45,38 +44,26 @@ var Stage = harness.Stage{Section: section, Settings: Settings{}, Words: []strin
 func plan(request harness.Request) ([]*harness.Task, error) {
 	cfg := request.Config
 	settings := Settings{Generation: true, RequestTimeout: config.Duration(5 * time.Minute)}
-	words := []string{section}
-	if cfg.Settings(section, &settings) {
-		words = append(words, harness.WordAll)
-	}
+	cfg.Settings(section, &settings)
 	settings.check(cfg)
-	server, ok := request.Engine.(engine.Server)
-	if !ok {
-		return nil, errors.New("this engine cannot serve a model")
-	}
-	protocol := chat.Protocol(server).With(evidence.Fields{
+	protocol := evidence.Fields{
 		"checks":     checksVersion,
 		"embeddings": strconv.FormatBool(settings.Embeddings),
 		"generation": strconv.FormatBool(settings.Generation),
 		"reload":     strconv.FormatBool(settings.ReloadTo != ""),
-	})
-
-	tasks := make([]*harness.Task, len(cfg.Checkpoints))
-	for i, checkpoint := range cfg.Checkpoints {
-		tasks[i] = &harness.Task{
-			Stage: section, Words: words, Checkpoint: checkpoint, Needs: harness.NeedsServer, Limits: settings.Limits,
-			Protocol: protocol, Measure: examiner{cfg, server, settings}.measure, Judge: settings.judge,
-		}
 	}
+	tasks, err := served.Tasks(request, section, func(server engine.Server) harness.Task {
+		return harness.Task{Limits: settings.Limits, Protocol: protocol, Measure: examiner{cfg, server, settings}.measure, Judge: settings.judge}
+	})
 	// Candidates depend on the reference only for its embeddings.
-	_, mayEmbedUnasked := server.(engine.UserServer)
+	_, mayEmbedUnasked := request.Engine.(engine.UserServer)
 	i := slices.IndexFunc(tasks, func(t *harness.Task) bool { return t.Checkpoint.Name == cfg.Reference })
 	if i >= 0 && (settings.Embeddings || mayEmbedUnasked) {
 		for _, candidate := range slices.Concat(tasks[:i], tasks[i+1:]) {
 			candidate.Input, candidate.InputOptional = tasks[i], true
 		}
 	}
-	return tasks, nil
+	return tasks, err
 }
 
 func (s *Settings) check(cfg *config.Config) {

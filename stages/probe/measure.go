@@ -37,14 +37,17 @@ func (p prober) measure(ctx context.Context, job *harness.Job) error {
 		return err
 	}
 	for i := range loadable {
-		// The server may have died of the last length, and then this loads it again.
-		client, err := chat.Open(ctx, job.Session, p.server, engine.ServeRequest{Context: loadable[i].Tokens})
+		length := &loadable[i]
+		client, err := chat.Open(ctx, job.Session, p.server, engine.ServeRequest{Context: length.Tokens})
 		if err == nil {
-			client.Step(fmt.Sprintf("context %d", loadable[i].Tokens), i, len(loadable))
-			err = p.try(ctx, client, &loadable[i])
+			client.Step(fmt.Sprintf("context %d", length.Tokens), i, len(loadable))
+			err = p.try(ctx, client, length)
 		}
-		if err != nil && !loadable[i].reject(ctx, err) {
+		if err != nil && !length.reject(ctx, err) {
 			return err
+		}
+		if err != nil && length.Cause != evidence.CauseBadInput && client != nil && client.Endpoint.Process != nil {
+			job.Close() // the server may be dying of this length, so the next gets a new one
 		}
 	}
 
@@ -91,7 +94,8 @@ func (l *Length) reject(ctx context.Context, err error) bool {
 	if refusal, refused := errors.AsType[*chat.Refusal](err); refused {
 		return problem.Cause != evidence.CausePermission && refusal.Status != http.StatusTooManyRequests
 	}
-	return ctx.Err() == nil && (errors.As(err, new(*engine.ExitError)) || problem.Cause == evidence.CauseBadInput)
+	died := errors.As(err, new(*engine.ExitError)) || errors.As(err, new(*chat.NoReply))
+	return ctx.Err() == nil && (died || problem.Cause == evidence.CauseBadInput)
 }
 
 func (p prober) askWithoutFiller(ctx context.Context, client *chat.Client) (Retrieval, error) {

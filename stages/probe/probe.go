@@ -4,7 +4,6 @@ package probe
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -12,9 +11,9 @@ import (
 	"census/harness"
 	"census/harness/config"
 	"census/harness/engine"
-	"census/harness/engine/chat"
 	"census/harness/evidence"
 	"census/stages/internal/haystack"
+	"census/stages/internal/served"
 )
 
 // Settings is stages.probe.
@@ -44,29 +43,17 @@ var Stage = harness.Stage{Section: section, Settings: Settings{}, Words: []strin
 func plan(request harness.Request) ([]*harness.Task, error) {
 	cfg := request.Config
 	settings := Settings{Lengths: []int{4096, 32768}, Repeats: 3, MaxTokens: 512}
-	words := []string{section}
-	if cfg.Settings(section, &settings) {
-		words = append(words, harness.WordAll)
-	}
+	cfg.Settings(section, &settings)
 	settings.check(cfg)
-	server, ok := request.Engine.(engine.Server)
-	if !ok {
-		return nil, errors.New("this engine cannot serve a model")
-	}
-	protocol := chat.Protocol(server).With(evidence.Fields{
+	protocol := evidence.Fields{
 		"probe":      probeVersion,
 		"lengths":    haystack.Join(settings.Lengths),
 		"repeats":    strconv.Itoa(int(settings.Repeats)),
 		"max_tokens": strconv.Itoa(int(settings.MaxTokens)),
-	})
-	var tasks []*harness.Task
-	for _, checkpoint := range cfg.Checkpoints {
-		tasks = append(tasks, &harness.Task{
-			Stage: section, Words: words, Checkpoint: checkpoint, Needs: harness.NeedsServer, Limits: settings.Limits,
-			Protocol: protocol, Measure: prober{server, settings}.measure, Judge: settings.judge,
-		})
 	}
-	return tasks, nil
+	return served.Tasks(request, section, func(server engine.Server) harness.Task {
+		return harness.Task{Limits: settings.Limits, Protocol: protocol, Measure: prober{server, settings}.measure, Judge: settings.judge}
+	})
 }
 
 func (s *Settings) check(cfg *config.Config) {

@@ -45,6 +45,16 @@ func TestEachLengthGetsItsOwnOutcome(t *testing.T) {
 	assert.Equal(t, evidence.OK, got.Judged().Status)
 }
 
+func TestAServerThatDiesLeavesTheShorterLengths(t *testing.T) {
+	server := (&servertest.Server{Memory: 1000, Fault: "dies for want of memory"}).Start(t)
+	lengths := detailsOf(t, server.Measure(t, Stage, "stages: {probe: {lengths: [512, 2048, 4096]}}")).Lengths
+	assert.Equal(t, evidence.Hit, lengths[0].Outcome)
+	for _, length := range lengths[1:] {
+		assert.False(t, length.Accepted)
+		assert.Contains(t, length.Reason, "did not answer")
+	}
+}
+
 func TestTheWholeContextCanBeProbedAndTimingsDefeatTheCache(t *testing.T) {
 	server := (&servertest.Server{Context: 4096, Tokenizes: true}).Start(t)
 	length := detailsOf(t, server.Measure(t, Stage, "stages: {probe: {lengths: [4096], repeats: 4}}")).Lengths[0]

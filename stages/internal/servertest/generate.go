@@ -65,6 +65,7 @@ func (s *Server) refuseGeneration(in request, prompt int) *refusal {
 	case prompt+in.MaxTokens > s.Context && !s.has("cuts long prompts"):
 		return &refusal{http.StatusBadRequest, "this model's maximum context length is exceeded"}
 	case s.Memory > 0 && prompt > s.Memory:
+		s.down = s.has("dies for want of memory")
 		return &refusal{http.StatusInternalServerError, "HIP out of memory"}
 	}
 	return nil

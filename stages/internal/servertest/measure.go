@@ -63,11 +63,6 @@ func (o Outcome) Judged() evidence.Entry {
 	return entry
 }
 
-// Discard is a recorder that nobody reads.
-func Discard() engine.Recorder {
-	return recorder{io.Discard, Outcome{Result: &evidence.Result{}, Attached: map[string][]byte{}}}
-}
-
 type recorder struct {
 	io.Writer
 	into Outcome
