@@ -3,6 +3,7 @@ package stages_test
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -115,6 +116,25 @@ func TestLlamaServerReadsAHaystackOnceEvenWithASlidingWindow(t *testing.T) {
 		}
 		assert.InDelta(t, 3*4096, prefilled, 500, "build %d", build)
 	}
+}
+
+func TestLlamaServerInAnImageLaidOutAsTheOfficialOnes(t *testing.T) {
+	t.Parallel()
+	h := testhost.Podman(t)
+	bin := testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama))
+	var onPath toolbox.Image
+	require.NoError(t, onPath.AddPrograms(t.Context(), "/app", filepath.Dir(bin), filepath.Join(bin, "llama-server")))
+	files := map[string]string{}
+	for inside, file := range onPath.Files {
+		files[strings.Replace(inside, "/usr/local/lib/", "/app/", 1)] = file
+	}
+	image := h.Import("official-server", testhost.Image{
+		Files: files, Changes: []string{`ENTRYPOINT ["/app/llama-server"]`, "ENV LLAMA_ARG_HOST=0.0.0.0", "WORKDIR /app"},
+	})
+	writeToy(t, h, "m", bigram(toy.Options{}))
+	// So small a batch stays off MKL, most of which this image lacks.
+	h.Write("census.yaml", "engine: llama.cpp\nimage: "+image+"\nknobs: {threads: 1, ubatch-size: 16}\ncheckpoints: {m: m.gguf}\nstages: {niah: {depths: [400]}}")
+	assert.InDelta(t, 9, h.Census("run", "--json", "niah").Exits(0).Record().Results[0].Metrics[evidence.Cases], 0)
 }
 
 func TestLlamaServerGivesNoNumberFromABrokenRun(t *testing.T) {

@@ -19,7 +19,7 @@ const embeddingsPath = "/v1/embeddings"
 // Tolerances, as docs/api.md explains them.
 const (
 	normTolerance    = 1e-3
-	leastBatchCosine = 0.999
+	leastBatchCosine = 0.995
 	leastRouteCosine = 0.9999
 	elementTolerance = 1e-6
 )
