@@ -131,9 +131,15 @@ func Excerpt(lines []string) string {
 	return strings.Join(lines[max(0, len(lines)-excerptLines):], "\n")
 }
 
+// diskFull is the C library's wording, and so every engine's. It goes first, since an engine may misname what follows from it.
+var diskFull = Marker{
+	regexp.MustCompile(`(?i)no space left on device|disk quota exceeded`),
+	*evidence.Problemf(evidence.CauseDiskFull, "the disk is full").Then("free some space under the cache, for example with `census gc`"),
+}
+
 // Diagnose explains a non-zero exit from the engine's last lines.
 func Diagnose(exit podman.Exit, lines []string, markers []Marker) *evidence.Problem {
-	for _, marker := range markers {
+	for _, marker := range append([]Marker{diskFull}, markers...) {
 		for _, line := range lines {
 			if marker.Pattern.MatchString(line) {
 				return &marker.Problem

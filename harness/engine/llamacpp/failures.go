@@ -15,8 +15,6 @@ var markers = []engine.Marker{
 	marker(`(?i)(CUDA|ROCm|HIP) error|ErrorDeviceLost|Memory access fault by GPU|GPU Hang|HSA_STATUS_ERROR`,
 		evidence.CauseGPUFault, "the GPU reported a fault",
 		"look in `journalctl -k`, and check that the image supports this GPU"),
-	marker(`(?i)no space left on device|disk quota exceeded`,
-		evidence.CauseDiskFull, "the disk is full", "free some space under the cache, for example with `census gc`"),
 	marker(`(?i)permission denied`,
 		evidence.CausePermission, "llama.cpp was denied a file or a device", "run `census doctor`"),
 	marker(`error: (invalid|unknown) argument|error while handling argument|error: invalid parameter`,
