@@ -155,6 +155,16 @@ func TestRunningCensusKeepsItsFiles(t *testing.T) {
 	f.prune(nil, everything, f.cache.DumpPath(digest))
 }
 
+func TestSlurmLogsGoOnceTheyAreQuiet(t *testing.T) {
+	f := newFolders(t)
+	path := func(name string) string { return filepath.Join(string(f.cache), "slurm", "submission", name) }
+	for name, days := range map[string]int{"ended.log": 2, "running.log": 0, "plan.json": 2} {
+		require.NoError(t, store.WriteFile(path(name), []byte("text"), store.Private))
+		f.age(path(name), days)
+	}
+	f.prune(nil, Policy{MaxBytes: new(int64(0))}, path("ended.log"))
+}
+
 func TestDamagedEvidenceStopsEverything(t *testing.T) {
 	f := newFolders(t)
 	f.measure(f.ID(), "old", 90)

@@ -7,13 +7,17 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"time"
 
 	"census/harness/config"
 	"census/harness/evidence"
 	"census/harness/store"
 )
 
-var dumpName = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var (
+	dumpName   = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	stdoutName = regexp.MustCompile(`^\w+\.stdout$`)
+)
 
 // survey lists everything that could ever be pruned. Logs are found through their results,
 // so one that a running census has yet to name is never among them.
@@ -27,10 +31,16 @@ func survey(cfg *config.Config, needed map[evidence.Digest]bool, allDumps bool) 
 
 	var items []Item
 	for _, result := range measured {
-		if item, there := fileItem(Log, results.ArtifactPath(result, evidence.ArtifactLog)); there {
-			items = append(items, item)
+		for _, artifact := range result.Artifacts {
+			if !isLog(artifact) {
+				continue
+			}
+			if item, there := fileItem(Log, results.ArtifactPath(result, artifact.Name)); there {
+				items = append(items, item)
+			}
 		}
 	}
+	items = append(items, slurmLogs(cache)...)
 	dumps, err := os.ReadDir(cache.DumpsDir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -47,6 +57,22 @@ func survey(cfg *config.Config, needed map[evidence.Digest]bool, allDumps bool) 
 		items = append(items, scratchItem(dir))
 	}
 	return items, nil
+}
+
+// isLog picks an engine's raw output, which no reuse or report depends on.
+func isLog(artifact evidence.Artifact) bool {
+	return artifact.Name == evidence.ArtifactLog || stdoutName.MatchString(artifact.Name)
+}
+
+// slurmLogs leaves out those of the last day, whose jobs may still be writing on another host.
+func slurmLogs(cache store.Cache) (items []Item) {
+	logs, _ := fs.Glob(os.DirFS(string(cache)), "slurm/*/*.log") // the pattern is sound
+	for _, log := range logs {
+		if item, there := fileItem(Log, filepath.Join(string(cache), log)); there && time.Since(item.Written) > 24*time.Hour {
+			items = append(items, item)
+		}
+	}
+	return items
 }
 
 func fileItem(kind Kind, path string) (item Item, there bool) {

@@ -54,8 +54,7 @@ func TestGCKeepsWhatTheConfigNeeds(t *testing.T) {
 
 	n.census("gc", "--older-than=0s").Exits(0)
 	assert.NoFileExists(t, dumps[1])
-	logs, _ := filepath.Glob(n.Path("results/measurements/*/*.log"))
-	assert.Empty(t, logs)
+	assert.Empty(t, n.Run("find", "results", "-name", "*.log", "-o", "-name", "*.stdout").Exits(0).Stdout)
 	assert.Equal(t, []evidence.Stage{evidence.StageCand}, measured(n.run(0, "ref", "cand")))
 	n.census("compare").Exits(0)
 
