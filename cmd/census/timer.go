@@ -84,7 +84,7 @@ func checkInUnit(cmd *cobra.Command, units *systemd.Units) error {
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "\nThe host, as seen from inside a unit:\n%s\n", plain.Lines(findings))
 	if !healthy {
-		return exitStatus{exitFailed, errors.New("the timer is installed, but its runs will fail until this is mended; " + units.CheckAdvice())}
+		return exitStatus{exitFailed, errors.New("the timer is installed, but its runs will fail until this is mended; install it again to check")}
 	}
 	return err
 }

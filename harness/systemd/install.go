@@ -95,14 +95,6 @@ func (u *Units) Check(ctx context.Context) (findings string, healthy bool, err e
 	return strings.TrimSpace(string(said)), result == jobDone, err
 }
 
-// CheckAdvice says what to do about a failed Check.
-func (u *Units) CheckAdvice() string {
-	if u.Scope == System {
-		return "install it again to check"
-	}
-	return fmt.Sprintf("units get new groups and limits only after `sudo systemctl restart user@%d.service`, which logs you out of a desktop", os.Getuid())
-}
-
 // Remove stops the timer and takes its files away. A run under way is stopped first, as by a signal.
 func (t Timer) Remove(ctx context.Context) error {
 	m, err := t.connectToChange(ctx)

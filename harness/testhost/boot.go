@@ -37,7 +37,6 @@ var bootUnits = map[string]string{
 	"polkit.service": "[Service]\nType=dbus\nBusName=org.freedesktop.PolicyKit1\nExecStart=/usr/lib/polkit-1/polkitd --no-debug\n",
 }
 
-// The user's manager has no session bus, as on a server.
 const userManager = `[Service]
 Type=notify
 User=%s
@@ -70,15 +69,14 @@ func (h *Host) Boot() Machine {
 	hasPodman := h.podman.Command != nil
 	if hasPodman {
 		// Under a hybrid host, the unified hierarchy has no controller to enforce a limit with.
-		settings := strings.Replace(Settings("runc"), "[containers]\n", "[containers]\npids_limit = 0\n", 1)
-		require.NoError(t, os.WriteFile(h.Getenv("CONTAINERS_CONF_OVERRIDE"), []byte(settings), 0o644))
+		h.Run("sed", "--in-place", `/^\[containers]/a pids_limit = 0`, h.Getenv("CONTAINERS_CONF_OVERRIDE")).Exits(0)
 		if h.account != nil {
 			h.endPause()
 		}
 	}
 
 	// The timeout ends the machine of a test that dies without cleaning up.
-	words := slices.Concat(joining(cgroup),
+	words := slices.Concat(joining(cgroup), h.wrapper[:len(h.wrapper)-len(h.becoming())],
 		strings.Fields("unshare --mount --cgroup --pid --uts --ipc --net --fork --kill-child --mount-proc setsid sh -ec"),
 		[]string{bootScript, "sh", units})
 	boot := exec.Command("timeout", append([]string{"--signal=KILL", "900"}, words...)...)
@@ -95,7 +93,7 @@ func (h *Host) Boot() Machine {
 	enter := append(joining(shell), "nsenter", "--target="+pid, "--all", "--wdns="+h.Dir)
 	outside, root := h.wrapper, *h
 	root.wrapper, root.account = enter, nil
-	h.wrapper = slices.Concat(enter, outside)
+	h.wrapper = slices.Concat(enter, h.becoming())
 	h.Env = append(h.Env, "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/run/dbus/system_bus_socket")
 	t.Cleanup(func() {
 		if hasPodman { // its process IDs mean nothing outside
@@ -110,6 +108,14 @@ func (h *Host) Boot() Machine {
 		root.Run("systemctl", "start", "user-manager.service").Exits(0)
 	}
 	return Machine{h, &root}
+}
+
+// becoming is the end of the wrapper, which changes the user. What comes before it enters namespaces.
+func (h *Host) becoming() []string {
+	if at := slices.IndexFunc(h.wrapper, func(word string) bool { return filepath.Base(word) == "setpriv" }); at >= 0 {
+		return h.wrapper[at:]
+	}
+	return nil
 }
 
 func joining(cgroup string) []string {
