@@ -93,8 +93,8 @@ func (c *chart) plotSizes(rows []*comparison.Row, x func(*comparison.Row) float6
 		}
 		c.Dots, names = append(c.Dots, d), append(names, row.Label)
 	}
-	c.name(names, layout{"wide", 700, 360})
-	c.name(names, layout{"narrow", 250, 360})
+	c.name(names, layout{"wide", 700, 320})
+	c.name(names, layout{"narrow", 250, 320})
 }
 
 // positionChart gives each band the same width, so that a fault near the start shows as well as one near the end.
