@@ -31,6 +31,15 @@ func TestTextfileAndHook(t *testing.T) {
 	assert.Equal(t, evidence.VerdictNotJudged, stored.Verdict)
 }
 
+func TestNightThatCannotStartIsAnnounced(t *testing.T) {
+	n := newNight(t, testhost.Podman)
+	n.Configure("textfile: census.prom\non_finish: cat > hook.json")
+	require.NoError(t, os.Rename(n.Path("models"), n.Path("unmounted")))
+	n.census("run").Exits(2)
+	assert.Contains(t, n.read("hook.json"), `"verdict":"error"`)
+	assert.Regexp(t, `(?m)^census_run_verdict\{.*verdict="error"\} 1$`, n.read("census.prom"))
+}
+
 func (n *night) dumpOf(run evidence.Run) string {
 	entry := entryOf(n.t, run, evidence.StageRef)
 	result, err := n.results().Result(entry.Key, entry.Result)

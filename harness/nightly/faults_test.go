@@ -60,8 +60,8 @@ func TestTimeoutAndStall(t *testing.T) {
 
 func TestTalkingEngineIsNotStalled(t *testing.T) {
 	n := newNight(t, testhost.Podman)
-	n.Configure("stages: {ppl: {seq: 256, stall: 15s}}")
-	n.Behave(reference, standin.Behaviour{Takes: 16 * time.Second})
+	n.Configure("stages: {ppl: {seq: 256, stall: 9s}}")
+	n.Behave(reference, standin.Behaviour{Takes: 10 * time.Second})
 	n.run(0, "ref")
 }
 

@@ -99,7 +99,7 @@ type background struct {
 func (n *night) start(args ...string) background {
 	name := store.NewID(time.Now())
 	n.Write(name+".err", "")
-	script := []string{"-c", `echo $$ > "$0.pid"; exec "$@" 2> "$0.err"`, name, testhost.Census(n.t), "run", "--json"}
+	script := []string{"-c", `echo $$ > "$0.pid"; exec env --default-signal "$@" 2> "$0.err"`, name, testhost.Census(n.t), "run", "--json"}
 	return background{n, name, n.Start(n.Command("sh", append(script, args...)...))}
 }
 

@@ -110,9 +110,16 @@ func TestTimerCatchesUpOnAMissedNight(t *testing.T) {
 	n := newNight(t, testhost.Rootless).boot()
 	n.Behave(reference, standin.Behaviour{Fault: standin.NaN})
 	name, _ := n.install("ref")
-	n.Systemctl("stop", name+".timer")
-	assert.Contains(t, n.status(), "the timer is stopped")
-	n.Run("sh", "-c", `touch --no-create --date="2 years ago" "$HOME"/.local/share/systemd/timers/stamp-*`).Exits(0)
+	missANight := func() {
+		n.Systemctl("stop", name+".timer")
+		assert.Contains(t, n.status(), "the timer is stopped")
+		n.Run("sh", "-c", `touch --date="2 years ago" "$HOME"/.local/share/systemd/timers/stamp-*`).Exits(0)
+	}
+	missANight()
+	n.install("ref")
+	assert.Regexp(t, `next run .* from now\)\nlast verdict  none`, n.status(), "installing never starts a run")
+
+	missANight()
 	n.Systemctl("start", name+".timer")
 	n.awaitVerdict("fail")
 	assert.Equal(t, "1", n.property(name, "ExecMainStatus"))

@@ -24,7 +24,12 @@ func (u *Units) Install(ctx context.Context) error {
 		return err
 	}
 	defer m.Close()
+	// Left with its last run, a timer that moves from 03:00 to 09:00 would take today's for missed, and fire at once.
+	if err := stopAll(ctx, managers{u.Scope: m}, []unitID{{u.Scope, u.timerUnit()}}); err != nil {
+		return err
+	}
 	err = errors.Join(
+		os.RemoveAll(u.stampFile()),
 		store.WriteFile(u.path(u.envFile()), []byte(u.env.privateFile()), store.Private),
 		store.WriteFile(u.path(u.Service()), []byte(u.serviceText()), store.Public),
 		store.WriteFile(u.path(u.timerUnit()), []byte(u.timerText()), store.Public))
@@ -35,7 +40,6 @@ func (u *Units) Install(ctx context.Context) error {
 	if _, _, err := m.EnableUnitFilesContext(ctx, []string{u.path(u.Service()), u.path(u.timerUnit())}, false, true); err != nil {
 		return fmt.Errorf("enable %s: %w", u.timerUnit(), err)
 	}
-	// A timer that is already waiting takes its new calendar from the reload.
 	if err := m.ReloadContext(ctx); err != nil {
 		return fmt.Errorf("reload systemd: %w", err)
 	}
@@ -111,7 +115,7 @@ func (t Timer) Remove(ctx context.Context) error {
 	return t.uninstall(ctx, m, []string{t.timerUnit(), t.Service()}, t.path(t.envFile()), t.stampFile())
 }
 
-// stampFile is where systemd keeps a timer's last run. Left behind, it would make a later install catch up at once.
+// stampFile is where systemd keeps a timer's last run.
 func (t Timer) stampFile() string {
 	dir := "/var/lib"
 	if t.Scope == User {
