@@ -92,7 +92,7 @@ func newCluster(t *testing.T) *cluster {
 	c.Env = append(c.Env, settings)
 
 	// The daemons join the host's mounts, where the GPUs are, through a process that is in there.
-	inside := c.Host.Command("sh", "-c", "echo $$; exec sleep 600")
+	inside := c.Command("sh", "-c", "echo $$; exec sleep 600")
 	pid := c.startAndListen(inside)
 	start := exec.Command("timeout", "600", "nsenter", "--target="+pid, "--mount", "unshare", "--net", "--uts", "sh", "-ec", daemons, "sh", dir)
 	start.Env = append(os.Environ(), settings)

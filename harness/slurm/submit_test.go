@@ -1,6 +1,8 @@
 package slurm_test
 
 import (
+	"bufio"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -132,6 +134,25 @@ func TestFailedParentLeavesNothingPending(t *testing.T) {
 	// Slurm accepts the verify jobs and then refuses the first that loads a model.
 	refusal := c.submit("--gres=unheard-of:1", "--sbatch=--hold").Exits(3)
 	assert.Contains(t, refusal.Stderr, "submit ref base: sbatch: error")
+	assert.Empty(t, c.queue("%i"))
+}
+
+func TestInterruptedWaitLeavesTheJobs(t *testing.T) {
+	c := newCluster(t)
+	submit := c.submitCommand("ref", "--wait", "--sbatch=--hold")
+	stderr, err := submit.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, submit.Start())
+	lines, cancel := bufio.NewScanner(stderr), ""
+	for lines.Scan() {
+		if strings.Contains(lines.Text(), "ref base: pending (JobHeldUser)") {
+			require.NoError(t, submit.Process.Signal(os.Interrupt))
+		}
+		cancel = cmp.Or(cancel, regexp.MustCompile(`scancel [\d ]+$`).FindString(lines.Text()))
+	}
+	require.EqualError(t, submit.Wait(), "exit status 130")
+	assert.Len(t, c.queue("%i"), 2)
+	c.run("sh", "-c", cancel).Exits(0)
 	assert.Empty(t, c.queue("%i"))
 }
 
