@@ -58,8 +58,10 @@ func (r *Remote) ReadAt(p []byte, offset int64) (n int, err error) {
 	if offset < int64(len(r.head)) {
 		n = copy(p, r.head[offset:])
 	}
-	for more := 0; n < len(p) && err == nil; n += more {
+	for n < len(p) && err == nil {
+		var more int
 		more, err = r.read(p[n:], offset+int64(n), max(offset+int64(len(p)), r.expected))
+		n += more
 	}
 	return n, err
 }

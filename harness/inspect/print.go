@@ -40,11 +40,15 @@ func (r *Report) Print(w io.Writer) error {
 	return sheet.Flush()
 }
 
-// fact leaves out the parts that are empty, and itself if all are.
+// fact prints nothing where all its parts are empty.
 func fact(sheet report.Sheet, label string, parts ...string) {
-	if parts = slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return part == "" }); len(parts) > 0 {
-		sheet.Paragraph(fmt.Sprintf("  %-14s", label), strings.Join(parts, ", "))
+	if text := list(parts); text != "" {
+		sheet.Paragraph(fmt.Sprintf("  %-14s", label), text)
 	}
+}
+
+func list(parts []string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
 }
 
 // given words a value, unless it is zero.
@@ -86,7 +90,7 @@ func (m *Model) print(sheet report.Sheet) {
 		sheet.Heading("Measured")
 	}
 	for _, result := range m.Measured {
-		fact(sheet, string(result.Stage), append([]string{string(result.Status)}, result.describe()...)...)
+		fact(sheet, string(result.Stage), result.describe())
 	}
 	sheet.Gap()
 	for _, note := range m.Notes {
@@ -176,11 +180,12 @@ func printPrediction(sheet report.Sheet, p *verdict.Prediction) {
 	}
 }
 
-func (m Measurement) describe() (parts []string) {
+func (m Measurement) describe() string {
+	parts := []string{string(m.Status)}
 	for _, metric := range []evidence.Metric{evidence.PPL, evidence.PPLRatio, evidence.KLMean, evidence.Top1, evidence.HitRate} {
 		if value, measured := m.Metrics[metric]; measured {
 			parts = append(parts, string(metric)+" "+report.Number(metric, value))
 		}
 	}
-	return append(parts, given(m.Corpus, "on %s"), given(m.Protocol["depths"], "depths %s"), m.Started.Local().Format("2006-01-02"))
+	return list(append(parts, given(m.Corpus, "on %s"), given(m.Protocol["depths"], "depths %s"), m.Started.Local().Format("2006-01-02")))
 }

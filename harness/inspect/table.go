@@ -92,7 +92,7 @@ func (r *Report) printMeasured(sheet report.Sheet) {
 		var last evidence.Stage
 		for _, result := range m.Measured {
 			if result.Stage != last {
-				fact(sheet, "", append([]string{fmt.Sprintf("%s %s: %s", m.Name, result.Stage, result.Status)}, result.describe()...)...)
+				sheet.Paragraph("- ", fmt.Sprintf("%s %s: %s", m.Name, result.Stage, result.describe()))
 			}
 			last = result.Stage
 		}
