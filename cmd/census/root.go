@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -90,6 +91,9 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	default:
 		errors.As(err, &status)
 	}
+	if closed, ok := errors.AsType[*fs.PathError](status.err); ok && closed.Path == os.Stdout.Name() && errors.Is(closed, syscall.EPIPE) {
+		return status.code // as in `census history | head`
+	}
 	if status.err != nil {
 		_, _ = fmt.Fprintln(stderr, "census:", plain.Lines(status.err.Error()))
 	}
@@ -104,6 +108,8 @@ func untilSignal() (context.Context, func()) {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
+	// Nor can a reader that went away, such as a tee that got the same Ctrl-C: the write just fails.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
 		select {
 		case received := <-signals:

@@ -122,4 +122,17 @@ func TestProgressSuitsItsOutput(t *testing.T) {
 	c.Env = append(c.Env, "TERM=xterm")
 	terminal := c.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref --fresh", "/dev/null").Exits(0)
 	assert.Regexp(t, `ref base +\[=*>?-*\].*%, ETA \d`, terminal.Stdout)
+	brief := c.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref", "/dev/null").Exits(0)
+	assert.Contains(t, brief.Stdout, "ref base: ok, reused")
+}
+
+// In `census run 2>&1 | tee log`, Ctrl-C ends tee at once, and census still has lines to write.
+func TestClosedPipeCutsNoRunShort(t *testing.T) {
+	t.Parallel()
+	c := halogentest.New(t, testhost.Podman(t))
+	c.Run("sh", "-c", `"$0" run verify 2>&1 | true`, testhost.Census(t)).Exits(0)
+	runs, err := store.Results(c.Path("results")).RunIDs()
+	require.NoError(t, err)
+	assert.Len(t, runs, 1)
+	assert.Empty(t, c.Containers())
 }

@@ -50,6 +50,10 @@ func (p *Printer) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bars != nil {
+		// Lines appear only with a frame, and Wait draws one only for a bar that has yet to be taken away.
+		if last, err := p.bars.Add(0, nil); err == nil {
+			last.Abort(true)
+		}
 		p.bars.Wait()
 		p.bars = nil
 	}
@@ -75,7 +79,8 @@ func (p *Printer) Start(title string) *Bar {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bars != nil {
-		b.bar = p.bars.AddBar(0,
+		// Once the terminal is gone there is no bar, and the work goes on without one.
+		b.bar, _ = p.bars.Add(0, mpb.BarStyle().Build(),
 			mpb.PrependDecorators(decor.Name(b.title, decor.WCSyncSpaceR)),
 			mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return b.status() })))
 	}
