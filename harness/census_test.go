@@ -10,9 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"census/harness"
+	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/judge"
 	"census/harness/store"
+	"census/stages/verify"
 )
 
 var (
@@ -168,6 +171,14 @@ func TestPinnedReferenceMayBeDeleted(t *testing.T) {
 	l.edit("base: base.bin", "base: {path: base.bin, sha256: "+string(store.DigestOf([]byte("1.0")))+"}")
 	l.config += "reuse_for: 1ms\n"
 	assert.Equal(t, []string{"verify base ok*", "verify tuned ok", "ref base ok*", "cand tuned ok"}, summary(l.run()))
+
+	l.write("corpus.txt", "other")
+	plan, err := l.plan(harness.Options{Words: []string{"ref"}})
+	require.NoError(t, err)
+	preview, err := plan.DryRun(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, "skip", preview.Jobs[0].Action)
+	assert.Equal(t, []string{"ref base skipped"}, summary(l.run("ref")))
 }
 
 func TestSecretsStayOutOfEvidence(t *testing.T) {
@@ -219,4 +230,69 @@ func TestUsageErrors(t *testing.T) {
 	} {
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestGateThatCouldNeverApplyIsRefused(t *testing.T) {
+	for gate, want := range map[string]string{
+		"niah-new.hit_rate": `unknown stage "niah-new"`, "ref.kl_mean": "ref has no kl_mean", "cand.hit_rate": "cand has no hit_rate",
+	} {
+		l := newLab(t)
+		l.config += "gates: {" + gate + ": {max: 1}}\n"
+		_, err := l.plan(harness.Options{})
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestChatCorpusIsNotItsOwnPlainText(t *testing.T) {
+	l := newLab(t)
+	l.run()
+	require.NoError(t, os.Rename(l.path("corpus.txt"), l.path("corpus.jsonl")))
+	l.edit("corpus.txt", "corpus.jsonl")
+	l.run()
+	assert.Equal(t, []string{"base", "tuned"}, l.passes)
+}
+
+func TestAcceptNeverGoesBackToAnOlderResult(t *testing.T) {
+	l := newLab(t)
+	accept := func(names ...string) ([]evidence.Entry, error) {
+		plan, err := l.plan(harness.Options{})
+		require.NoError(t, err)
+		return judge.Accept(store.Results(plan.Config.Results), plan.Config.ID(), names)
+	}
+	drifted := func(by float64) {
+		l.drift = by
+		require.Equal(t, evidence.VerdictFail, l.runWith(t.Context(), harness.Options{Words: []string{"ref"}, Fresh: true}).Verdict)
+		accepted, err := accept()
+		require.NoError(t, err)
+		assert.Len(t, accepted, 1)
+		assert.Equal(t, evidence.VerdictNotJudged, l.run("ref").Verdict)
+	}
+	l.run("ref")
+	l.drift = 0.1
+	l.runWith(t.Context(), harness.Options{Words: []string{"ref"}, Fresh: true})
+	l.edit("base:", "renamed:")
+	l.edit("reference: base", "reference: renamed")
+	drifted(0.2)
+	drifted(0.3)
+
+	_, err := accept("renamde")
+	assert.ErrorContains(t, err, `did you mean "renamed"?`)
+}
+
+func TestHashThatNothingWouldCheckIsRefused(t *testing.T) {
+	cfg, err := config.Parse("c.yaml", []byte("engine: bare\nimage: i\ncheckpoints: {a: {path: a, sha256: "+store.DigestOf(nil)+"}}"))
+	require.NoError(t, err)
+	catalog := harness.Catalog{
+		Stages:  []harness.Stage{verify.Stage},
+		Engines: []engine.Definition{{Name: "bare", New: func(*config.Config) engine.Engine { return struct{ engine.Engine }{} }}},
+	}
+	assert.ErrorContains(t, catalog.Check(cfg), "checkpoints.a.sha256: engine bare has no verify stage")
+}
+
+func TestAcceptVerifyCoversNoOtherShard(t *testing.T) {
+	l := newLab(t)
+	l.write("tuned.bin", "1.5 torn")
+	l.write("tuned.bin.2", "more")
+	l.edit("tuned: tuned.bin", "tuned: {path: tuned.bin, accept_verify: "+string(store.DigestOf([]byte("1.5 torn")))+"}")
+	assert.Equal(t, "verify tuned failed", summary(l.run("verify"))[1])
 }

@@ -100,7 +100,10 @@ func (c *census) foresee(ctx context.Context, s *step) (action, reason string) {
 		return "skip", lack.Error()
 	}
 	stored, on, why := c.reusable(ctx, s, c.devicesFor(s))
-	if why != nil {
+	if lack := c.payloads[s.Checkpoint.Name].gone(why); lack != nil {
+		s.state = finished
+		return "skip", lack.Error()
+	} else if why != nil {
 		return "measure", why.Error()
 	}
 	s.state, s.device, s.result = finished, on, stored

@@ -36,12 +36,12 @@ func (c *census) finish(s *step, result *evidence.Result, reused bool) {
 }
 
 func (c *census) checkDrift(s *step) {
-	if s.result.Status != evidence.OK || s.result.Partial || len(s.result.Subject.Files) == 0 {
+	if s.result.Partial || len(s.result.Subject.Files) == 0 {
 		return
 	}
 	series := judge.Series(s.result, s.inputResult(), s.Anchor)
 	var err error
-	if s.entry.Drift, err = judge.Drift(c.results(), c.Config.Drift, series, s.result); err != nil {
+	if s.entry.Drift, err = judge.Drift(c.results(), c.Config.Drift, series, s.result); err != nil && s.entry.Status == evidence.OK {
 		s.entry.Status, s.entry.Problem = evidence.Error, asProblem(context.Background(), fmt.Errorf("check for drift: %w", err))
 	}
 }

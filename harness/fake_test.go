@@ -31,6 +31,8 @@ type lab struct {
 	config string
 	// during runs inside each pass.
 	during func(ctx context.Context, s *engine.Session)
+	// drift is added to every NLL, as by a driver gone wrong.
+	drift float64
 
 	mu     sync.Mutex
 	passes []string
@@ -109,7 +111,11 @@ func summary(run *evidence.Run) (lines []string) {
 }
 
 func (*lab) Files(checkpoint config.Checkpoint) ([]engine.File, error) {
-	return []engine.File{{Role: evidence.RoleWeights, Path: string(checkpoint.Path)}}, nil
+	files := []engine.File{{Role: evidence.RoleWeights, Path: string(checkpoint.Path)}}
+	if _, err := os.Stat(files[0].Path + ".2"); err == nil {
+		files = append(files, engine.File{Role: evidence.RoleWeights + ".2", Path: files[0].Path + ".2"})
+	}
+	return files, nil
 }
 
 func (*lab) VerifyProtocol() (evidence.Fields, bool) {
@@ -151,6 +157,7 @@ func (l *lab) Score(ctx context.Context, s *engine.Session, request engine.Score
 		return engine.Score{}, evidence.Problemf(evidence.CauseGPUFault, "the GPU faulted")
 	}
 	nll, _ := strconv.ParseFloat(words[0], 32)
+	nll += l.drift
 	score := engine.Score{Positions: []evidence.Position{{Offset: 1, NLL: float32(nll)}, {Offset: 2, NLL: float32(nll)}}}
 	if score.Partial = len(request.StopOn) > 0; request.Reference {
 		err = os.WriteFile(request.Dump, append(content, request.Corpus.Name...), 0o600)

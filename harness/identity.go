@@ -2,7 +2,6 @@ package harness
 
 import (
 	"cmp"
-	"net/url"
 
 	"census/harness/config"
 	"census/harness/evidence"
@@ -25,6 +24,10 @@ func (c *census) identify(task *Task, on *device, input *evidence.Result) *evide
 	}
 	if task.Corpus != nil {
 		protocol[evidence.FieldCorpus] = string(c.texts[job.Corpus].digest)
+		// The file's extension decides how the same bytes are scored.
+		if task.Corpus.Chat() {
+			protocol["corpus_format"] = "chat"
+		}
 	}
 	if dump := dumpOf(input); dump != "" {
 		protocol[evidence.FieldDump] = string(dump)
@@ -37,7 +40,7 @@ func (c *census) identify(task *Task, on *device, input *evidence.Result) *evide
 	switch {
 	case cfg.URL != "":
 		// Nothing about this host bears on a server elsewhere.
-		protocol["url"] = withoutCredentials(cfg.URL)
+		protocol["url"] = cfg.URL
 	case task.Needs >= NeedsGPU:
 		protocol[evidence.FieldBackend] = string(cfg.GPU)
 		if on.GPUModel != "" {
@@ -73,16 +76,8 @@ func knobFields(knobs config.Knobs) evidence.Fields {
 		if plain.IsSecret(name) {
 			value = plain.Redacted
 		}
-		fields[evidence.KnobPrefix+name] = value
+		// An empty field would compare as an absent one.
+		fields[evidence.KnobPrefix+name] = cmp.Or(value, `""`)
 	}
 	return fields
-}
-
-func withoutCredentials(address string) string {
-	parsed, err := url.Parse(address)
-	if err != nil {
-		return ""
-	}
-	parsed.User, parsed.RawQuery = nil, ""
-	return parsed.String()
 }

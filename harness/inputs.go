@@ -104,6 +104,14 @@ func (p *payload) setHashes(hashes []store.Hashed) {
 	}
 }
 
+// gone is the problem of a deleted reference that has a reason to be measured again.
+func (p *payload) gone(reason error) *evidence.Problem {
+	if !p.deleted || reason == nil {
+		return nil
+	}
+	return evidence.Problemf(evidence.CauseBadInput, "%s is gone and must be read again: %v", p.checkpoint.Path, reason).Then("put the file back")
+}
+
 // withNearestFile suggests the neighbour that a missing path probably meant.
 func withNearestFile(err error) error {
 	missing, ok := errors.AsType[*fs.PathError](err)

@@ -122,13 +122,6 @@ func (p *Plan) allTasks(catalog Catalog) (tasks []*Task, refusal error) {
 			p.Config.Problemf("stages."+section, "unknown key %q (%s)", section, suggestSection(section, catalog, sections))
 		}
 	}
-	for key := range p.Config.Gates {
-		stage, _ := config.GateTarget(key)
-		if stage != "" && p.Engine != nil && !slices.ContainsFunc(tasks, func(task *Task) bool { return task.Stage == stage }) &&
-			!slices.ContainsFunc(catalog.Stages, func(s Stage) bool { return slices.Contains(s.Words, string(stage)) }) {
-			p.Config.Problemf("gates."+key, "unknown stage %q (%s)", stage, config.Suggest(string(stage), catalog.Words()[1:]))
-		}
-	}
 	return tasks, refusal
 }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"census/harness/engine"
-	"census/harness/evidence"
 	"census/harness/systemd"
 )
 
@@ -115,13 +114,12 @@ func (c *census) settle(ctx context.Context, s *step) {
 		return
 	}
 	stored, on, why := c.reusable(ctx, s, c.devicesFor(s))
-	switch payload := c.payloads[s.Checkpoint.Name]; {
+	switch lack := c.payloads[s.Checkpoint.Name].gone(why); {
 	case why == nil:
 		s.device = on
 		c.finish(s, stored, true)
-	case payload.deleted:
-		c.skip(s, evidence.Problemf(evidence.CauseBadInput, "%s is gone and must be read again: %v", payload.checkpoint.Path, why).
-			Then("put the file back"))
+	case lack != nil:
+		c.skip(s, lack)
 	default:
 		s.state, s.reason = runnable, why.Error()
 	}

@@ -19,6 +19,8 @@ func secretsOf(cfg *config.Config, checkpoint config.Checkpoint) secrets {
 			values = append(values, value)
 		}
 	}
+	// The longest goes first, since it may hold another.
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
 	// Blanking every "1" or "no" would wreck a log and protect nothing.
 	const shortest = 4
 	return slices.DeleteFunc(values, func(value string) bool { return len(value) < shortest })

@@ -137,9 +137,7 @@ func (v *visit) measure(ctx context.Context, job assignment) (*store.Dump, error
 	work := v.census.newJob(v.session, job, filepath.Join(dumpDir, "reference.dump"))
 	limited, stop := v.limit(ctx, job.step.Limits)
 	err := job.step.Measure(limited, work)
-	if err != nil {
-		err = cmp.Or(context.Cause(limited), err)
-	}
+	err = cmp.Or(context.Cause(limited), err) // a stage that was cut short may have counted that as a miss
 	stop()
 	if err = cmp.Or(v.checkUnchanged(job), err, checkFinite(job.result.Metrics)); err != nil || job.step.DumpBytes == nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -25,6 +26,9 @@ With no names, it does so for every checkpoint of the config. Earlier results ar
 				return err
 			}
 			accepted, err := judge.Accept(store.Results(cfg.Results), cfg.ID(), names)
+			if errors.Is(err, judge.ErrUnknownCheckpoint) {
+				return usageError(err)
+			}
 			for _, entry := range accepted {
 				for _, move := range entry.Drift.Moves {
 					_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%s %s: %s is now held to %.6g instead of %.6g\n",

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -9,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"census/harness/evidence"
 )
 
 const minimal = "engine: e\nimage: i\ncheckpoints:\n  a: {path: a.gguf}\n"
@@ -121,6 +124,18 @@ func TestSettings(t *testing.T) {
 	assert.NoError(t, cfg.Err())
 }
 
+func TestIDIsTheSameThroughASymlink(t *testing.T) {
+	dir, link := t.TempDir(), filepath.Join(t.TempDir(), "link")
+	require.NoError(t, os.Symlink(dir, link))
+	id := func(dir, name string) evidence.Digest {
+		cfg, err := Parse(filepath.Join(dir, name), []byte(minimal))
+		require.NoError(t, err)
+		return cfg.ID()
+	}
+	assert.Equal(t, id(dir, "a.yaml"), id(link, "a.yaml"))
+	assert.NotEqual(t, id(dir, "a.yaml"), id(dir, "b.yaml"))
+}
+
 func TestEveryProblemAtOnce(t *testing.T) {
 	assert.Equal(t, `c.yaml:3: gpu: unknown back end "rocn" (did you mean "rocm"?)
 c.yaml:4: referense: unknown key "referense" (did you mean "reference"?)
@@ -150,19 +165,23 @@ func TestRefusals(t *testing.T) {
 		bomb += string(name) + ": &" + string(name) + " [" + strings.Repeat("*"+string(name-1)+",", 10) + "]\n"
 	}
 	for text, want := range map[string]string{
-		"":                                    "holds no settings",
-		"engine: e\n\timage: i\n":             "c.yaml:2: found a tab",
-		minimal + "---\nengine: f\n":          "c.yaml:5: a second YAML document",
-		minimal + "results: ${NOT_SET_1}\n":   "the variable NOT_SET_1 is not set",
-		minimal + "corpus: https://h/w.txt":   "a URL needs a hash",
-		minimal + "corpus: [a/t.txt, t.txt]":  `two texts are called "t"`,
-		minimal + "knobs: {A: [1]}\n":         "knobs.A: write one value",
-		minimal + "knobs: {A: }\n":            "knobs.A: give it a value",
-		minimal + "  b: {path: b}\n":          "reference: name the checkpoint that you trust, one of a, b",
-		minimal + "gates: {ppl: {max: .nan}}": "write a number",
-		"a: &a [*a]\n":                        "nested 32 deep",
-		bomb:                                  "at most 100000 values",
-		strings.Repeat("#", maxBytes+1):       "at most 1 MiB",
+		"":                                      "holds no settings",
+		"engine: e\n\timage: i\n":               "c.yaml:2: found a tab",
+		minimal + "---\nengine: f\n":            "c.yaml:5: a second YAML document",
+		minimal + "results: ${NOT_SET_1}\n":     "the variable NOT_SET_1 is not set",
+		minimal + "corpus: https://h/w.txt":     "a URL needs a hash",
+		minimal + "corpus: [a/t.txt, t.txt]":    `two texts are called "t"`,
+		minimal + "knobs: {A: [1]}\n":           "knobs.A: write one value",
+		minimal + "knobs: {A: }\n":              "knobs.A: give it a value",
+		minimal + "  b: {path: b}\n":            "reference: name the checkpoint that you trust, one of a, b",
+		minimal + "gates: {ppl: {max: .nan}}":   "write a number",
+		minimal + "results: s3://bucket":        "results: name a folder on this host",
+		minimal + `results: ""`:                 "results: name a folder on this host",
+		minimal + "drift: {tolerance: {ppl: }}": "give it a number",
+		minimal + "  b: {path: b, n-gpu-layers: 1, knobs: {n-gpu-layers: 2}}": "keep one of the two",
+		"a: &a [*a]\n":                  "nested 32 deep",
+		bomb:                            "at most 100000 values",
+		strings.Repeat("#", maxBytes+1): "at most 1 MiB",
 	} {
 		assert.Contains(t, problemsOf(text), want)
 	}

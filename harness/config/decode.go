@@ -64,6 +64,8 @@ func (s *source) decode(setting string, node *yaml.Node, into reflect.Value) {
 			value := reflect.New(into.Type().Elem()).Elem()
 			if value.Kind() == reflect.String && entry.value.Tag == "!!null" {
 				s.Problemf(entry.setting, `give it a value; write "" for an empty one`)
+			} else if value.CanFloat() && entry.value.Tag == "!!null" {
+				s.Problemf(entry.setting, "give it a number")
 			}
 			s.decode(entry.setting, entry.value, value)
 			into.SetMapIndex(reflect.ValueOf(entry.key).Convert(into.Type().Key()), value)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -44,8 +45,10 @@ func Load(path string) (*Config, error) {
 }
 
 // ID tells apart configs that share a results folder, without giving away a path.
+// It is the same by whichever symlinks a shell and a timer reach the folder.
 func (c *Config) ID() evidence.Digest {
-	sum := sha256.Sum256([]byte(filepath.Join(c.Dir, filepath.Base(c.File))))
+	dir, _ := filepath.EvalSymlinks(c.Dir)
+	sum := sha256.Sum256([]byte(filepath.Join(cmp.Or(dir, c.Dir), filepath.Base(c.File))))
 	return evidence.Digest(hex.EncodeToString(sum[:]))
 }
 

@@ -51,6 +51,9 @@ func (s *source) checkpoints(setting string, node *yaml.Node) Checkpoints {
 			if checkpoint.Knobs == nil {
 				checkpoint.Knobs = Knobs{}
 			}
+			if _, twice := checkpoint.Knobs["n-gpu-layers"]; twice {
+				s.Problemf(entry.setting+".n-gpu-layers", "also set in this checkpoint's knobs; keep one of the two")
+			}
 			checkpoint.Knobs["n-gpu-layers"] = checkpoint.GPULayers
 			s.lines[entry.setting+".knobs.n-gpu-layers"] = s.lines[entry.setting+".n-gpu-layers"]
 		}

@@ -17,8 +17,13 @@ func (c *Config) validate() {
 	if c.Image != "" && c.URL != "" {
 		c.Problemf("url", "give an image to start or the url of a running server, not both")
 	}
-	if c.Cache == "" {
+	if c.Cache == "" && !c.Has("cache") {
 		c.Problemf("cache", "neither XDG_CACHE_HOME nor HOME is set; name a folder here")
+	}
+	for setting, folder := range map[string]Path{"results": c.Results, "cache": c.Cache} {
+		if folder == "" || folder.Remote() {
+			c.Problemf(setting, "name a folder on this host")
+		}
 	}
 	c.validateGPU()
 	c.validateCheckpoints()
@@ -74,9 +79,14 @@ func GateTarget(key string) (evidence.Stage, evidence.Metric) {
 func (c *Config) validateGates() {
 	for _, key := range slices.Sorted(maps.Keys(c.Gates)) {
 		gate, setting := c.Gates[key], "gates."+key
-		_, metric := GateTarget(key)
+		stage, metric := GateTarget(key)
 		c.validateMetric(setting, metric)
+		measured, known := evidence.MetricsOf[stage]
 		switch share := metric == evidence.Top1 || metric == evidence.HitRate; {
+		case stage != "" && !known:
+			c.Problemf(setting, "unknown stage %q (%s)", stage, Suggest(string(stage), slices.Sorted(maps.Keys(evidence.MetricsOf))))
+		case stage != "" && !slices.Contains(measured, metric):
+			c.Problemf(setting, "%s has no %s, so this gate would never apply; write %s alone", stage, metric, metric)
 		case gate.Max == nil && gate.Min == nil:
 			c.Problemf(setting, "give a max or a min, as in {max: 0.15}")
 		case gate.Max != nil && gate.Min != nil && *gate.Min > *gate.Max:

@@ -1,6 +1,8 @@
 package judge
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -31,14 +33,15 @@ const (
 // two ways. A reference measured again may leave other bytes in its dump, so its key
 // stands for the dump. And an anchor is held to its numbers across images.
 func Series(result, input *evidence.Result, anchor bool) evidence.Key {
-	protocol := result.Protocol.With(nil)
+	subject, protocol := evidence.Subject{Files: result.Subject.Files, Overrides: result.Subject.Overrides.With(nil)}, result.Protocol.With(nil)
 	if _, scoredAgainst := protocol[evidence.FieldDump]; scoredAgainst {
 		protocol[evidence.FieldDump] = string(input.Key)
 	}
 	if anchor {
 		delete(protocol, evidence.FieldImage)
+		delete(subject.Overrides, evidence.FieldImage)
 	}
-	return evidence.KeyOf(result.Stage, result.Subject, protocol)
+	return evidence.KeyOf(result.Stage, subject, protocol)
 }
 
 // Drift compares a complete result with its series' baseline, and starts the series
@@ -93,18 +96,32 @@ func compare(series evidence.Key, baseline, result *evidence.Result, tolerance m
 }
 
 func surroundings(result *evidence.Result) evidence.Fields {
-	return result.Host.State.With(evidence.Fields{"host": result.Host.Name, evidence.FieldImage: result.Protocol[evidence.FieldImage]})
+	image := cmp.Or(result.Subject.Overrides[evidence.FieldImage], result.Protocol[evidence.FieldImage])
+	return result.Host.State.With(evidence.Fields{"host": result.Host.Name, evidence.FieldImage: image})
 }
+
+// ErrUnknownCheckpoint is a name that none of a config's recent runs has.
+var ErrUnknownCheckpoint = errors.New("no recent run of this config has a checkpoint")
 
 // Accept makes each drifted result of a config the baseline of its series, and returns their entries.
 // Only a job's latest entry counts. Names, if any, limit it to those checkpoints.
 func Accept(results store.Results, configID evidence.Digest, names []string) ([]evidence.Entry, error) {
+	latest, known := results.LatestEntries(configID), map[string]bool{}
+	for _, entry := range latest {
+		known[entry.Checkpoint] = true
+	}
+	for _, name := range names {
+		if !known[name] {
+			return nil, fmt.Errorf("%w %q (%s)", ErrUnknownCheckpoint, name, config.Suggest(name, slices.Sorted(maps.Keys(known))))
+		}
+	}
 	var accepted []evidence.Entry
-	for _, entry := range results.LatestEntries(configID) {
+	for _, entry := range latest {
 		if entry.Drift == nil || len(names) > 0 && !slices.Contains(names, entry.Checkpoint) {
 			continue
 		}
-		if current, err := results.Baseline(entry.Drift.Series); err == nil && current != nil && current.Result == entry.Result {
+		// The baseline has moved on since this entry, which may be one under a checkpoint's former name.
+		if current, err := results.Baseline(entry.Drift.Series); err == nil && current != nil && current.Result != entry.Drift.Baseline {
 			continue
 		}
 		if err := results.AcceptBaseline(entry.Drift.Series, entry.Key, entry.Result, store.NewID(time.Now())); err != nil {

@@ -63,3 +63,11 @@ func TestSeries(t *testing.T) {
 	assert.NotEqual(t, series, Series(under("new", "1"), reference, false))
 	assert.Equal(t, Series(under("old", "1"), reference, true), Series(under("new", "1"), reference, true))
 }
+
+func TestAnchorIsHeldAcrossItsOwnImages(t *testing.T) {
+	under := func(image string) *evidence.Result {
+		return &evidence.Result{Subject: evidence.Subject{Overrides: evidence.Fields{evidence.FieldImage: image}}}
+	}
+	assert.Equal(t, Series(under("old"), nil, true), Series(under("new"), nil, true))
+	assert.NotEqual(t, Series(under("old"), nil, false), Series(under("new"), nil, false))
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"census/harness"
 	"census/harness/config"
@@ -27,6 +28,11 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 	request.Config.Settings(word, &settings)
 	verifier, ok := request.Engine.(engine.Verifier)
 	if !ok {
+		for _, checkpoint := range request.Config.Checkpoints {
+			if setting := "checkpoints." + checkpoint.Name + ".sha256"; request.Engine != nil && request.Config.Has(setting) {
+				request.Config.Problemf(setting, "engine %s has no verify stage to check this; remove it", request.Config.Engine)
+			}
+		}
 		return nil, fmt.Errorf("engine %s has no verifier; check the files under the engine that made them", request.Config.Engine)
 	}
 	protocol, inImage := verifier.VerifyProtocol()
@@ -74,11 +80,14 @@ func judge(checkpoint config.Checkpoint, result *evidence.Result, entry *evidenc
 		entry.Problem = evidence.Problemf(evidence.CauseBadCheckpoint,
 			"the SHA-256 of %s is %s, but the config's sha256 is %s", weights.Name, actual, checkpoint.SHA256).
 			Then("download the file again, or correct sha256")
-	case result.Status == evidence.Failed && checkpoint.AcceptVerify == actual:
+	case result.Status != evidence.Failed || checkpoint.AcceptVerify == "":
+	case checkpoint.AcceptVerify != actual:
+		entry.Notices = append(entry.Notices, fmt.Sprintf("accept_verify names another file; this one's SHA-256 is %s", actual))
+	case slices.ContainsFunc(result.Subject.Files, func(f evidence.File) bool { return strings.HasPrefix(f.Role, evidence.RoleWeights+".") }):
+		entry.Notices = append(entry.Notices, "accept_verify names one file, so it cannot vouch for the other shards")
+	default:
 		entry.Notices = append(entry.Notices, "accept_verify lets this file's FAIL pass: "+result.Problem.Message)
 		entry.Status, entry.Problem = evidence.OK, nil
 		entry.Metrics[evidence.ChecksFailed] = 0
-	case result.Status == evidence.Failed && checkpoint.AcceptVerify != "":
-		entry.Notices = append(entry.Notices, fmt.Sprintf("accept_verify names another file; this one's SHA-256 is %s", actual))
 	}
 }

@@ -1,0 +1,22 @@
+package harness
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"census/harness/config"
+)
+
+func TestEveryKnobButASecretIsInTheProtocol(t *testing.T) {
+	changes := func(before, after config.Knobs) int { return len(knobFields(before).Changes(knobFields(after))) }
+	assert.Equal(t, 1, changes(nil, config.Knobs{"no-mmap": ""}))
+	for name, want := range map[string]int{"experts-per-token": 1, "EOS_TOKEN": 1, "MAX_TOKENS": 1, "HF_TOKEN": 0, "api-key": 0} {
+		assert.Equal(t, want, changes(config.Knobs{name: "4"}, config.Knobs{name: "8"}), name)
+	}
+}
+
+func TestKeyThatHoldsAnotherIsRedactedWhole(t *testing.T) {
+	cfg := &config.Config{Server: config.Server{APIKey: "sk-1"}, Knobs: config.Knobs{"HF_TOKEN": "sk-1-longer"}}
+	assert.Equal(t, "[redacted] [redacted]", secretsOf(cfg, config.Checkpoint{}).text("sk-1 sk-1-longer"))
+}
