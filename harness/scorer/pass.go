@@ -1,12 +1,13 @@
 package scorer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"runtime"
-	"slices"
 	"sync"
+	"sync/atomic"
 
 	"census/harness/evidence"
 	"census/harness/gguf"
@@ -119,21 +120,20 @@ func (p *pass) close() {
 }
 
 // inParallel shares rows among the reducers, and returns the error of the first row that had one.
+// Each takes the next row as it comes free, since llama.cpp's idle threads may be spinning on some cores.
 func (p *pass) inParallel(rows []row, work func(r *reducer, i int) error) error {
 	var group sync.WaitGroup
-	errs := make([]error, min(len(p.reducers), len(rows)))
-	for worker := range errs {
+	var next atomic.Int64
+	errs := make([]error, len(rows))
+	for worker := range min(len(p.reducers), len(rows)) {
 		group.Go(func() {
-			for i := worker * len(rows) / len(errs); i < (worker+1)*len(rows)/len(errs) && errs[worker] == nil; i++ {
-				errs[worker] = work(&p.reducers[worker], i)
+			for i := int(next.Add(1) - 1); i < len(rows); i = int(next.Add(1) - 1) {
+				errs[i] = work(&p.reducers[worker], i)
 			}
 		})
 	}
 	group.Wait()
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-		return errs[i]
-	}
-	return nil
+	return cmp.Or(errs...)
 }
 
 func (p *pass) reduce(rows []row) error {

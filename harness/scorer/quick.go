@@ -15,8 +15,10 @@ const (
 	firstLook = 32
 	// errorRate is the nominal chance of any wrong verdict, shared equally among looks and gates.
 	errorRate = 0.002
-	// A pass needs one window in passShare: a failure shows in any sample, but a rare disaster hides in a small one.
+	// Rare disasters hide in a small sample. So a pass needs one window in passShare, and must
+	// hold even if the unseen windows are further from the reference by headroom.
 	passShare = 12
+	headroom  = 0.5
 )
 
 // quickMetrics are the means that a sample of windows can settle.
@@ -133,7 +135,10 @@ func (r stoppingRule) interval(seen []tally, metric evidence.Metric) (low, high 
 	margin := t * math.Sqrt(unseen*squares*n/(n-1))
 	// Windows are skewed, which the t distribution is not. Allow for one more like the most extreme on each side.
 	low, high = mean+(unseen*below-margin)/positions, mean+(unseen*above+margin)/positions
-	if metric == evidence.PPLRatio {
+	if metric == evidence.Top1 {
+		return min(low, mean-unseen*headroom*(1-mean)), high
+	}
+	if high = max(high, mean+unseen*headroom*mean); metric == evidence.PPLRatio {
 		return math.Exp(low), math.Exp(high)
 	}
 	return low, high

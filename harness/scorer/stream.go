@@ -144,26 +144,34 @@ func unpack(position int, data []byte, logits []float32) row {
 	return r
 }
 
-// NeedsPerplexity reports whether the rows fall short of giving the tool's own figure.
-func (s *Stream) NeedsPerplexity() bool { return len(s.clipped) > 0 }
+// Printed is the tool's own perplexity over the first so many windows.
+type Printed struct {
+	Perplexity float64
+	Windows    int
+}
 
-// Finish makes the records agree with the perplexity that the tool printed, which is 0 if it did not.
-// What the clipped tokens lack is shared among them equally.
-func (s *Stream) Finish(perplexity float64) (engine.Score, error) {
+// ErrNotPrinted is a pass that needs a figure which the tool did not print.
+var ErrNotPrinted = evidence.Problemf(evidence.CauseBadOutput, "llama-perplexity ended without printing its perplexity").
+	Then("run census again on a quieter machine, or use the built-in scorer")
+
+// Finish makes the records agree with what the tool printed. The rows give every NLL but
+// those of clipped tokens, and what these lack is shared among them equally.
+func (s *Stream) Finish(printed Printed) (engine.Score, error) {
+	const tolerance = 5e-4 // a position, from the rows' 16 bits and the figure's 4 decimals
 	p := s.pass
-	if perplexity > 0 {
-		const tolerance = 5e-4 // a position, from the rows' 16 bits and the figure's 4 decimals
-		count := float64(len(p.positions))
-		lacking := count * math.Log(perplexity)
-		for _, position := range p.positions {
-			lacking -= float64(position.NLL)
-		}
-		if lacking < -tolerance*count || lacking > tolerance*count && len(s.clipped) == 0 {
-			return engine.Score{}, badStream("disagrees with the perplexity that it printed")
-		}
-		for _, n := range s.clipped {
-			p.positions[n].NLL += float32(lacking / float64(len(s.clipped)))
-		}
+	covered := p.positions[:p.first[min(printed.Windows, len(p.dump.Sequences))]]
+	if len(s.clipped) > 0 && slices.Max(s.clipped) >= len(covered) {
+		return engine.Score{}, ErrNotPrinted
+	}
+	var lacking float64
+	for _, position := range covered {
+		lacking += math.Log(printed.Perplexity) - float64(position.NLL)
+	}
+	if slack := tolerance * float64(len(covered)); lacking < -slack || lacking > slack && len(s.clipped) == 0 {
+		return engine.Score{}, badStream("disagrees with the perplexity that it printed")
+	}
+	for _, n := range s.clipped {
+		p.positions[n].NLL += float32(lacking / float64(len(s.clipped)))
 	}
 	return p.finish(Spread(len(p.dump.Sequences), 0))
 }

@@ -44,14 +44,14 @@ func streamJob(t testing.TB) Job {
 	return Job{Model: model, Dump: filepath.Join(dir, "dump"), Seq: 4, Worst: 1}
 }
 
-func scoreStream(job Job, reference bool, file []byte, perplexity float64) (engine.Score, error) {
+func scoreStream(job Job, reference bool, file []byte, printed Printed) (engine.Score, error) {
 	job.Reference = reference
 	stream, err := ReadStream(job, bytes.NewReader(file), func(int64, int64) {})
 	if err != nil {
 		return engine.Score{}, err
 	}
 	defer stream.Close()
-	return stream.Finish(perplexity)
+	return stream.Finish(printed)
 }
 
 func mean(positions []evidence.Position, field func(evidence.Position) float32) (mean float64) {
@@ -76,9 +76,9 @@ func TestClippedRowsGiveALowerBoundAndTheToolsPerplexity(t *testing.T) {
 		nll -= math.Log(probabilities(candidate)[0]) / 100
 	}
 	for clip, clipped := range map[float32]string{16: "10", 24: ""} {
-		_, err := scoreStream(job, true, logitsFile(references, clip), 0)
+		_, err := scoreStream(job, true, logitsFile(references, clip), Printed{})
 		require.NoError(t, err)
-		score, err := scoreStream(job, false, logitsFile(candidates, clip), math.Exp(nll))
+		score, err := scoreStream(job, false, logitsFile(candidates, clip), Printed{math.Exp(nll), 100})
 		require.NoError(t, err)
 		assert.InDelta(t, nll, mean(score.Positions, func(p evidence.Position) float32 { return p.NLL }), 5e-5)
 		assert.Equal(t, clipped, score.Scoring.Text["clipped_kept_tokens"])
@@ -89,14 +89,16 @@ func TestClippedRowsGiveALowerBoundAndTheToolsPerplexity(t *testing.T) {
 			assert.InEpsilon(t, kl, got, 0.01)
 		}
 	}
-	_, err := scoreStream(job, false, logitsFile(candidates, 24), math.Exp(nll)*1.01)
+	_, err := scoreStream(job, false, logitsFile(candidates, 24), Printed{math.Exp(nll) * 1.01, 100})
 	assert.ErrorContains(t, err, "disagrees with the perplexity")
+	_, err = scoreStream(job, false, logitsFile(candidates, 16), Printed{math.Exp(nll), 90})
+	assert.ErrorIs(t, err, ErrNotPrinted, "the last clipped token is in a window whose figure was lost")
 }
 
 func TestAStreamCutAnywhereIsRefused(t *testing.T) {
 	job, file := streamJob(t), logitsFile([][]float32{{1, 2, 3}, {3, 2, 1}}, 16)
 	for length := range file {
-		_, err := scoreStream(job, true, file[:length], 0)
+		_, err := scoreStream(job, true, file[:length], Printed{})
 		require.ErrorIs(t, err, ErrCutShort, length)
 	}
 }
@@ -106,10 +108,10 @@ func FuzzReadStream(f *testing.F) {
 	f.Add(logitsFile([][]float32{{1, 2, 3}, {30, 2, 1}}, 16))
 	f.Add(logitsFile([][]float32{zipfRow(rand.New(rand.NewPCG(6, 6)), 130)}, 24))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		if _, err := scoreStream(job, true, file, 0); err != nil {
+		if _, err := scoreStream(job, true, file, Printed{}); err != nil {
 			return
 		}
-		score, err := scoreStream(job, false, file, 0)
+		score, err := scoreStream(job, false, file, Printed{})
 		require.NoError(t, err, "a file that makes a dump can be held against it")
 		for _, position := range score.Positions {
 			require.NoError(t, requireFinite(&position, position.KL+position.NLL))

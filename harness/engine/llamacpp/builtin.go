@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"census/harness/engine"
 	"census/harness/evidence"
@@ -23,6 +24,9 @@ const (
 	workDir    = "/census/work"
 	corpusFile = "corpus"
 )
+
+// scoringStopTimeout is short since a scorer has nothing to save, and as process 1 the tool ignores SIGTERM.
+const scoringStopTimeout = time.Second
 
 // loaders are glibc's. Naming the image's own lets census run there whatever the path of the one it was linked with.
 var loaders = map[string]string{"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}
@@ -91,6 +95,7 @@ func (s *scoring) builtInCommand() (engine.Command, error) {
 	command.Mounts = append(command.Mounts,
 		podman.Mount{Source: self, Target: censusPath}, dump, podman.Mount{Source: s.job.Output, Target: workDir, Writable: true})
 	command.Env["GOTRACEBACK"] = "none" // when llama.cpp aborts, its own last words matter
+	command.StopTimeout = scoringStopTimeout
 	jobJSON, err := json.Marshal(job)
 	command.Args = []string{censusPath, "scorer", string(jobJSON)}
 	return command, err

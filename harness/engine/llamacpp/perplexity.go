@@ -22,9 +22,6 @@ const (
 	toolAttempts = 3
 )
 
-var errNoPerplexity = evidence.Problemf(evidence.CauseBadOutput, "llama-perplexity ended without printing its perplexity").
-	Then("run census again on a quieter machine, or use the built-in scorer")
-
 // planTool refuses what the stock tool cannot do.
 func (e *Engine) planTool(settings *engine.ScoreSettings, quick bool) {
 	const instead = "; remove this, or use the built-in scorer"
@@ -54,7 +51,7 @@ func (s *scoring) tool(ctx context.Context) (score engine.Score, err error) {
 		s.knobs[knobMicroBatch] = strconv.Itoa(max(1, min(s.job.Batch, s.job.Seq)/2))
 	}
 	for range toolAttempts {
-		if score, err = s.runTool(ctx, fifo); !errors.Is(err, errNoPerplexity) {
+		if score, err = s.runTool(ctx, fifo); !errors.Is(err, scorer.ErrNotPrinted) {
 			break
 		}
 	}
@@ -98,13 +95,11 @@ func (s *scoring) runTool(ctx context.Context, fifo string) (engine.Score, error
 		return engine.Score{}, process.Err()
 	case stream == nil || extra > 0:
 		return engine.Score{}, log.whyIncomplete()
-	case log.perplexity == 0 && stream.NeedsPerplexity():
-		return engine.Score{}, errNoPerplexity
 	}
 	if err := log.checkGPU(s.job.GPU, s.knobs); err != nil {
 		return engine.Score{}, err
 	}
-	return stream.Finish(log.perplexity)
+	return stream.Finish(log.printed)
 }
 
 // startTool knows that the official server image has the tool only as a subcommand of `llama`.
@@ -112,7 +107,7 @@ func (s *scoring) startTool(ctx context.Context, log *toolLog) (*engine.Process,
 	command := tool(s.Session, scorerTool, s.knobs, "--ctx-size", strconv.Itoa(s.job.Seq),
 		"--file", path.Join(workDir, corpusFile), "--kl-divergence-base", path.Join(workDir, logitsFile))
 	command.Mounts = append(command.Mounts, podman.Mount{Source: s.job.Output, Target: workDir, Writable: true})
-	command.OnStdout, command.OnStderr = log.observe, log.observe
+	command.OnStdout, command.OnStderr, command.StopTimeout = log.observe, log.observe, scoringStopTimeout
 	process, err := s.Start(ctx, command)
 	if !lacks(err, scorerTool) {
 		return process, err

@@ -28,9 +28,9 @@ type toolLog struct {
 	gpu   config.GPU
 	knobs config.Knobs
 
-	// perplexity is of the whole corpus, and 0 until the tool has said so.
-	perplexity    float64
-	needs, chunks string
+	// printed is the latest figure. Under load the tool may exit before its last ones are out.
+	printed        scorer.Printed
+	needs, windows int
 	// complaints are the lines that may explain a failure.
 	complaints []string
 }
@@ -38,24 +38,22 @@ type toolLog struct {
 func (l *toolLog) observe(line string) error {
 	lines := toolLines()
 	if match := lines.needs.FindStringSubmatch(line); match != nil {
-		l.needs = match[1]
+		l.needs = whole(match[1])
 	}
 	if match := lines.has.FindStringSubmatch(line); match != nil {
-		has, _ := strconv.Atoi(match[1])
-		needs, _ := strconv.Atoi(l.needs)
-		return scorer.TooShort(has, needs)
+		return scorer.TooShort(whole(match[1]), l.needs)
 	}
 	if match := lines.notFinite.FindStringSubmatch(line); match != nil {
 		return scorer.NotFinite("in window " + match[1])
 	}
-	if match := lines.chunk.FindStringSubmatch(line); match != nil && match[1] == l.chunks {
-		l.perplexity, _ = strconv.ParseFloat(match[2], 64)
+	if match := lines.chunk.FindStringSubmatch(line); match != nil {
+		l.notePrinted(match[2], whole(match[1]))
 	}
 	if match := lines.final.FindStringSubmatch(line); match != nil {
-		l.perplexity, _ = strconv.ParseFloat(match[1], 64)
+		l.notePrinted(match[1], l.windows)
 	}
 	if match := lines.loaded.FindStringSubmatch(line); match != nil {
-		l.chunks = match[1]
+		l.windows = whole(match[1])
 		return l.checkGPU(l.gpu, l.knobs)
 	}
 	for _, marker := range markers {
@@ -64,6 +62,18 @@ func (l *toolLog) observe(line string) error {
 		}
 	}
 	return l.loadLog.observe(line)
+}
+
+func (l *toolLog) notePrinted(figure string, windows int) {
+	if perplexity, _ := strconv.ParseFloat(figure, 64); windows > l.printed.Windows {
+		l.printed = scorer.Printed{Perplexity: perplexity, Windows: windows}
+	}
+}
+
+// whole reads a number that is known to be one, or absent, which gives 0.
+func whole(digits string) int {
+	n, _ := strconv.Atoi(digits)
+	return n
 }
 
 // whyIncomplete explains a run that exited 0 without all its rows.

@@ -11,6 +11,7 @@ import (
 
 	"census/harness/config"
 	"census/harness/evidence"
+	"census/harness/scorer"
 	"census/harness/testhost"
 )
 
@@ -23,7 +24,7 @@ func follow(text string, gpu config.GPU, knobs config.Knobs) (*toolLog, evidence
 			break
 		}
 	}
-	if err == nil && log.perplexity == 0 {
+	if err == nil && log.printed.Windows < max(1, log.windows) {
 		err = log.whyIncomplete()
 	}
 	if problem, failed := errors.AsType[*evidence.Problem](err); failed {
@@ -52,7 +53,7 @@ func TestPublishedLogsAreClassified(t *testing.T) {
 		require.NoError(t, err)
 		log, cause := follow(string(text), want.gpu, nil)
 		assert.Equal(t, want.cause, cause, name)
-		assert.Equal(t, want.perplexity, log.perplexity, name)
+		assert.Equal(t, want.perplexity, log.printed.Perplexity, name)
 		assert.Equal(t, want.layers, log.effective()["gpu_layers"], name)
 	}
 }
@@ -80,7 +81,7 @@ func TestAGPUMustHaveADeviceAndLayers(t *testing.T) {
 	}
 	log, _ := follow(device+all+rest, config.ROCm, nil)
 	assert.Equal(t, evidence.Fields{"devices": "ROCm0 (Radeon 8060S Graphics)", "gpu_layers": "33/33"}, log.effective())
-	assert.Equal(t, 6.2, log.perplexity, "the last running figure will do where the summary was lost")
+	assert.Equal(t, scorer.Printed{Perplexity: 6.2, Windows: 2}, log.printed, "the last running figure will do where the summary was lost")
 }
 
 func FuzzToolLog(f *testing.F) {
@@ -88,7 +89,7 @@ func FuzzToolLog(f *testing.F) {
 	f.Add("you need at least 1024 tokens\ntokenizes to only 3 tokens\n[1]-nan,")
 	f.Fuzz(func(t *testing.T, text string) {
 		log, cause := follow(text, config.CUDA, nil)
-		require.True(t, cause != "" || log.perplexity > 0)
+		require.True(t, cause != "" || log.printed.Windows > 0)
 	})
 }
 

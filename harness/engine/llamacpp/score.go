@@ -126,15 +126,14 @@ func (e *Engine) newScoring(s *engine.Session, request engine.ScoreRequest, dir 
 	for _, name := range serverOnly {
 		delete(knobs, name)
 	}
-	number := func(name string) int { n, _ := strconv.Atoi(knobs[name]); return n } // New has checked them
 	job := scorer.Job{
 		Model: s.Weights(), Dump: request.Dump, Reference: request.Reference,
 		Corpus: filepath.Join(dir, corpusFile), Chat: request.Corpus.Chat(), Output: dir,
 		Seq: int(settings.Seq), Windows: int(settings.Windows), All: settings.Score == scoreAll, Worst: int(settings.Worst),
 		StopOn: request.StopOn, OtherBatch: request.OtherBatch,
-		GPU: e.cfg.GPU, GPULayers: number(knobGPULayers), Overlap: e.cfg.GPU != config.NoGPU,
-		Batch:   min(cmp.Or(number(knobBatch), defaultBatch), cmp.Or(number(knobMicroBatch), defaultMicroBatch)),
-		Threads: cmp.Or(number(knobBatchThreads), number(knobThreads)),
+		GPU: e.cfg.GPU, GPULayers: whole(knobs[knobGPULayers]), Overlap: e.cfg.GPU != config.NoGPU,
+		Batch:   min(cmp.Or(whole(knobs[knobBatch]), defaultBatch), cmp.Or(whole(knobs[knobMicroBatch]), defaultMicroBatch)),
+		Threads: cmp.Or(whole(knobs[knobBatchThreads]), whole(knobs[knobThreads])),
 	}
 	if header, err := gguf.ReadFile(job.Model); err == nil { // the scorer reports a bad file
 		job.Context = declaredContext(header.Metadata, knobs)
