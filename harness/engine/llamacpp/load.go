@@ -20,7 +20,7 @@ var loadFacts = sync.OnceValue(func() map[string]*regexp.Regexp {
 		"context":     regexp.MustCompile(`: n_ctx += (\d+)$`),
 		"batch_size":  regexp.MustCompile(`: n_batch += (\d+)$`),
 		"ubatch_size": regexp.MustCompile(`: n_ubatch += (\d+)$`),
-		"flash_attn":  regexp.MustCompile(`(?:: flash_attn += |Flash Attention was auto, set to )(\w+)$`),
+		"flash_attn":  regexp.MustCompile(`(?:: flash_attn += |Flash Attention (?:.*set to )?)(\w+)$`),
 		"kv_cache":    regexp.MustCompile(`K \((\w+)\): .* V \((\w+)\):`),
 		"threads":     regexp.MustCompile(`system_info: n_threads = (\d+)`),
 	}
