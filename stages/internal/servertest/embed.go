@@ -29,7 +29,7 @@ func (s *Server) vector(text string) []float64 {
 	case s.has("all vectors alike"):
 		vector = slices.Repeat([]float64{1}, Width)
 	case s.has("width follows the text"):
-		vector = append(vector, make([]float64, len(text))...)
+		vector = slices.Concat(vector, make([]float64, len(text)))
 	}
 	if norm := floats.Norm(vector, 2); norm > 0 && !s.has("not normalised") {
 		floats.Scale(1/norm, vector)
