@@ -136,3 +136,34 @@ func TestClosedPipeCutsNoRunShort(t *testing.T) {
 	assert.Len(t, runs, 1)
 	assert.Empty(t, c.Containers())
 }
+
+func TestAwkwardPathsAndSpellingsGiveTheSameResults(t *testing.T) {
+	t.Parallel()
+	c := halogentest.New(t, testhost.Podman(t))
+	plain := c.Census("run", "--json").Exits(0).Record()
+
+	// As in Hugging Face's cache, the model is a symlink to a file of another name.
+	const dir = "é, [a]: 100% b"
+	require.NoError(t, os.Mkdir(c.Path(dir), 0o700))
+	for _, name := range []string{"models", "corpus.txt"} {
+		require.NoError(t, os.Rename(c.Path(name), filepath.Join(c.Path(dir), name)))
+	}
+	model := filepath.Join(c.Path(dir), halogentest.Model(halogentest.Candidate))
+	require.NoError(t, os.Rename(model, filepath.Join(c.Path(dir), "blob:1,2")))
+	require.NoError(t, os.Symlink("../../blob:1,2", model))
+	c.Write(dir+"/my census.yaml", `
+x-shared: &shared {engine: halogen, image: `+c.Image+`}
+<<: *shared
+cache: "the cache: é,1"
+corpus: corpus.txt
+reference: &trusted base
+checkpoints: {*trusted : models/base/base.hgn, tuned: models/tuned/tuned.hgn}
+stages: {ppl: {seq: 2_56, chunk: 1k}, niah: {depths: [512], positions: [.50]}}
+`)
+	awkward := c.Census("run", "--json", "-c", dir+"/my census.yaml").Exits(0).Record()
+	require.Len(t, awkward.Results, len(plain.Results))
+	for i, entry := range awkward.Results {
+		assert.Equal(t, plain.Results[i].Key, entry.Key, entry.Job())
+		assert.Equal(t, plain.Results[i].Metrics, entry.Metrics, entry.Job())
+	}
+}
