@@ -122,8 +122,21 @@ func (p *Plan) Run(ctx context.Context, printer *progress.Printer) (*evidence.Ru
 	}
 	run.Finished, run.Interrupted, run.Notices = time.Now().UTC(), ctx.Err() != nil, c.notices
 	run.Verdict = evidence.VerdictOf(run.Results)
+	noteFault(run, err)
+	saveErr := p.results().SaveRun(run)
+	noteFault(run, saveErr)
 	systemd.Notify("finished: " + string(run.Verdict))
-	return run, errors.Join(err, p.results().SaveRun(run))
+	return run, errors.Join(err, saveErr)
+}
+
+// noteFault keeps a hook from hearing of a pass where, say, the serving unit did not come back.
+func noteFault(run *evidence.Run, err error) {
+	if err == nil {
+		return
+	}
+	if run.Notices = append(run.Notices, err.Error()); run.Verdict != evidence.VerdictFail {
+		run.Verdict = evidence.VerdictError
+	}
 }
 
 func (c *census) carryOut(ctx context.Context) (err error) {

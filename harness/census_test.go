@@ -14,6 +14,7 @@ import (
 	"census/harness/engine"
 	"census/harness/evidence"
 	"census/harness/judge"
+	"census/harness/progress"
 	"census/harness/store"
 	"census/stages/verify"
 )
@@ -179,6 +180,25 @@ func TestPinnedReferenceMayBeDeleted(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "skip", preview.Jobs[0].Action)
 	assert.Equal(t, []string{"ref base skipped"}, summary(l.run("ref")))
+
+	l.edit("path: base.bin,", "path: base.bin, ngram_table: another.bin,")
+	_, err = l.plan(harness.Options{})
+	assert.ErrorContains(t, err, "there is no file", "its results were for other files")
+}
+
+func TestVerdictIsNoPassWhereTheRecordIsLost(t *testing.T) {
+	l := newLab(t)
+	l.config += "gates: {ppl: {max: 100}}\n"
+	l.during = func(context.Context, *engine.Session) {
+		_ = os.Remove(l.path("results/runs"))
+		l.write("results/runs", "")
+	}
+	plan, err := l.plan(harness.Options{})
+	require.NoError(t, err)
+	run, err := plan.Run(t.Context(), progress.New(&l.output))
+	require.Error(t, err)
+	assert.Equal(t, evidence.VerdictError, run.Verdict)
+	assert.Equal(t, []string{err.Error()}, run.Notices)
 }
 
 func TestSecretsStayOutOfEvidence(t *testing.T) {

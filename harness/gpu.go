@@ -89,7 +89,6 @@ func (c *census) releaseGPU(ctx context.Context) error {
 	err := c.paused.Resume(ctx)
 	if err != nil {
 		err = fmt.Errorf("start %s again: %w", units, err)
-		c.noticef("%v", err)
 	} else if units != "" {
 		c.printer.Printf("started %s again", units)
 	}

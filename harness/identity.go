@@ -13,7 +13,8 @@ import (
 func (c *census) identify(task *Task, on *device, input *evidence.Result) *evidence.Result {
 	cfg, job := c.Config, task.Job()
 	subject := evidence.Subject{Files: c.payloads[job.Checkpoint].identity, Overrides: evidence.Fields{}}
-	protocol := secretsOf(cfg, task.Checkpoint).fields(task.Protocol)
+	secrets := secretsOf(cfg, task.Checkpoint)
+	protocol := secrets.fields(task.Protocol)
 	result := &evidence.Result{
 		Schema: evidence.Version, Stage: job.Stage, Checkpoint: job.Checkpoint, Corpus: job.Corpus,
 		Host: evidence.Host{Name: on.Name},
@@ -46,7 +47,8 @@ func (c *census) identify(task *Task, on *device, input *evidence.Result) *evide
 		if on.GPUModel != "" {
 			protocol[evidence.FieldGPUModel] = on.GPUModel
 		}
-		protocol, subject.Overrides = protocol.With(knobFields(cfg.Knobs)), subject.Overrides.With(knobFields(task.Checkpoint.Knobs))
+		protocol = protocol.With(secrets.knobFields(cfg.Knobs))
+		subject.Overrides = subject.Overrides.With(secrets.knobFields(task.Checkpoint.Knobs))
 		result.Host.State = on.State
 		fallthrough
 	case task.Needs == NeedsImage:
@@ -70,14 +72,14 @@ func dumpOf(result *evidence.Result) evidence.Digest {
 }
 
 // knobFields leaves secrets out: they move no number, and a new key must not measure again.
-func knobFields(knobs config.Knobs) evidence.Fields {
+func (s secrets) knobFields(knobs config.Knobs) evidence.Fields {
 	fields := evidence.Fields{}
 	for name, value := range knobs {
 		if plain.IsSecret(name) {
 			value = plain.Redacted
 		}
 		// An empty field would compare as an absent one.
-		fields[evidence.KnobPrefix+name] = cmp.Or(value, `""`)
+		fields[evidence.KnobPrefix+name] = cmp.Or(s.text(value), `""`)
 	}
 	return fields
 }

@@ -71,7 +71,7 @@ func (p *Plan) locate(checkpoint config.Checkpoint) *payload {
 	}
 	if _, err := os.Stat(string(checkpoint.Path)); checkpoint.Path != "" && err != nil {
 		if checkpoint.Name == p.Config.Reference && checkpoint.SHA256 != "" && errors.Is(err, fs.ErrNotExist) {
-			found.identity, found.deleted = p.cache().KnownFiles(evidence.Digest(checkpoint.SHA256))
+			found.identity, found.deleted = p.cache().KnownFiles(evidence.Digest(checkpoint.SHA256), found.companions())
 		}
 		if found.ready = true; !found.deleted {
 			found.err = withNearestFile(err)
@@ -102,6 +102,10 @@ func (p *payload) setHashes(hashes []store.Hashed) {
 		p.identity = append(p.identity,
 			evidence.File{Role: file.Role, Name: filepath.Base(file.Path), SHA256: hashes[i].SHA256, Bytes: hashes[i].Bytes})
 	}
+}
+
+func (p *payload) companions() string {
+	return fmt.Sprintf("%q %q", p.checkpoint.NgramTable, p.checkpoint.Tokenizer)
 }
 
 // gone is the problem of a deleted reference that has a reason to be measured again.

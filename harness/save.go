@@ -34,7 +34,7 @@ func (v *visit) save(result *evidence.Result) (err error) {
 		}
 	}
 	if dumpOf(result) != "" {
-		if err := v.census.cache().RememberFiles(result.Subject.Files); err != nil {
+		if err := v.census.cache().RememberFiles(result.Subject.Files, v.payload.companions()); err != nil {
 			return err
 		}
 	}

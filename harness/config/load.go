@@ -82,6 +82,10 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
+		if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
+			return nil, fmt.Errorf("%w; line %d has a no-break space, as text copied from a page does, so type a plain one",
+				err, 1+bytes.Count(before, []byte("\n")))
+		}
 		return nil, fmt.Errorf("%w; check the indentation (spaces, not tabs) and quotes there", err)
 	}
 	if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {

@@ -38,7 +38,7 @@ func Read(path string) (Text, error) {
 		return Text{}, err
 	}
 	if line, bad := firstBadLine(decoded); bad {
-		return Text{}, evidence.Problemf(evidence.CauseBadInput, "%s is not UTF-8 text, from line %d", path, line).
+		return Text{}, evidence.Problemf(evidence.CauseBadInput, "%s is not UTF-8 text, from line %d, which has a NUL or an invalid byte", path, line).
 			Then("save it as UTF-8, for example with iconv, or unpack it if it is an archive")
 	}
 	if len(bytes.TrimSpace(decoded)) == 0 {

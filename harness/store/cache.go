@@ -14,7 +14,7 @@ import (
 //
 //	dumps/<sha256>            reference dumps, from which their corpus can be rebuilt
 //	hashes/<device>-<inode>   the SHA-256 of files already read
-//	subjects/<sha256>         the files that went with a reference's weights
+//	subjects/<digest>         the files that went with a reference's weights
 //	scratch/<run>/            the working files of a running census
 type Cache string
 
@@ -49,12 +49,17 @@ func (c Cache) recall(dir, name string, into any) bool {
 }
 
 // RememberFiles notes which files made up a checkpoint, so that its results can be found after it is deleted.
-func (c Cache) RememberFiles(files []evidence.File) error {
-	return c.remember("subjects", string(files[0].SHA256), files)
+// Companions are the paths that the config names beside the weights, since one file may be run with several.
+func (c Cache) RememberFiles(files []evidence.File, companions string) error {
+	return c.remember("subjects", subjectName(files[0].SHA256, companions), files)
 }
 
 // KnownFiles recalls what RememberFiles noted, by the digest of the weights.
-func (c Cache) KnownFiles(weights evidence.Digest) (files []evidence.File, known bool) {
-	known = c.recall("subjects", string(weights), &files)
+func (c Cache) KnownFiles(weights evidence.Digest, companions string) (files []evidence.File, known bool) {
+	known = c.recall("subjects", subjectName(weights, companions), &files)
 	return files, known
+}
+
+func subjectName(weights evidence.Digest, companions string) string {
+	return string(DigestOf([]byte(string(weights) + companions)))
 }
