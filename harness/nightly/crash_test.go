@@ -91,4 +91,3 @@ func TestKilledAtSeededMoments(t *testing.T) {
 		})
 	}
 }
-
