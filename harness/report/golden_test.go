@@ -73,7 +73,7 @@ func TestFormatsOfASweep(t *testing.T) {
 
 func TestDetail(t *testing.T) {
 	folder := reporttest.New(t)
-	folder.Run(reporttest.Census{Windows: 64, Checkpoints: []reporttest.Checkpoint{
+	folder.Run(reporttest.Census{Windows: 128, Checkpoints: []reporttest.Checkpoint{
 		{Name: "F16", BitsPerWeight: 16}, {Name: "Q4_0", BitsPerWeight: 4.5, KL: 0.01, FaultFrom: 448, Misses: 3},
 	}})
 	c := compare(t, folder, comparison.Options{Detail: true, Passages: true})

@@ -69,9 +69,10 @@ func notesOf(t *comparison.Table) []note {
 	if some(func(r *comparison.Row) bool { return r.Partial }) {
 		add(markPartial, "a partial ppl is of part of the text, and a pass that rests on it is provisional")
 	}
-	if some(func(r *comparison.Row) bool {
-		return len(r.Varied) > 0 && r.Role == comparison.Candidate && r.Scoring != nil
-	}) {
+	if brokenReference(t) {
+		add("", "the reference itself failed, so being close to it proves little")
+	}
+	if some(func(r *comparison.Row) bool { return len(r.Varied) > 0 && scoredCandidate(r) }) {
 		add("", "each KL is from the reference as measured under that row's own value")
 	}
 	if some(func(r *comparison.Row) bool { return r.Role == comparison.Floor }) {
@@ -83,6 +84,16 @@ func notesOf(t *comparison.Table) []note {
 		}
 	}
 	return notes
+}
+
+// brokenReference reports whether candidates were scored against a pass that failed its own gates or drifted.
+func brokenReference(t *comparison.Table) bool {
+	job := t.Rows[0].Job(evidence.StageRef)
+	return job != nil && job.Status == evidence.Failed && slices.ContainsFunc(t.Rows, scoredCandidate)
+}
+
+func scoredCandidate(row *comparison.Row) bool {
+	return row.Role == comparison.Candidate && row.Scoring != nil
 }
 
 func ties(t *comparison.Table) string {

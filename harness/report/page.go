@@ -171,7 +171,9 @@ func headlines(t *comparison.Table) []headline {
 		}
 	}
 	add("Closest to the reference", closest)
-	add("Smallest that passes its gates", smallest)
+	if !brokenReference(t) {
+		add("Smallest that passes its gates", smallest)
+	}
 	return all
 }
 

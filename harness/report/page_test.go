@@ -98,3 +98,19 @@ func TestPageDrawsDegenerateNumbers(t *testing.T) {
 		assert.Equal(t, name == "itself", bytes.Contains(page.Bytes(), []byte("confounded with the text")), name)
 	}
 }
+
+func TestABrokenReferenceRecommendsNothing(t *testing.T) {
+	for status, recommends := range map[evidence.Status]bool{evidence.OK: true, evidence.Failed: false} {
+		folder, sweep := reporttest.New(t), reporttest.Sweep()
+		sweep.Stages, sweep.Edit = []evidence.Stage{"ref", "cand"}, func(_ *evidence.Result, entry *evidence.Entry) {
+			if entry.Stage == evidence.StageRef {
+				entry.Status = status
+			}
+		}
+		folder.Run(sweep)
+		var page bytes.Buffer
+		require.NoError(t, Page(&page, "", compare(t, folder, comparison.Options{}), new(comparison.History)))
+		assert.Equal(t, recommends, bytes.Contains(page.Bytes(), []byte("Smallest that passes its gates</small><strong>Q4_K_S")))
+		assert.Equal(t, !recommends, bytes.Contains(page.Bytes(), []byte("the reference itself failed")))
+	}
+}

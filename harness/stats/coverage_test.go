@@ -21,9 +21,10 @@ type passes struct{ reference, a, b []evidence.Position }
 // truth is what each interval should hold: of a against the reference, and of b against a.
 type truth struct{ against, between evidence.Metrics }
 
-// assertCoverage draws many texts and counts how often each interval holds the truth.
-func assertCoverage(t *testing.T, trials int, want truth, draw func() passes) {
+// assertCoverage draws many texts and counts how often each interval holds the truth: from least to 97 in a hundred.
+func assertCoverage(t *testing.T, least float64, want truth, draw func() passes) {
 	t.Helper()
+	const trials = 2000
 	held := map[string]float64{}
 	for range trials {
 		p := draw()
@@ -40,12 +41,12 @@ func assertCoverage(t *testing.T, trials int, want truth, draw func() passes) {
 	}
 	require.Len(t, held, 7)
 	for _, name := range slices.Sorted(maps.Keys(held)) {
-		coverage := 100 * held[name] / float64(trials)
+		coverage := 100 * held[name] / trials
 		t.Logf("%-22s %.1f%%", name, coverage)
 		if name == "tokens as independent" {
 			assert.Less(t, coverage, 90.0, "the data is not correlated enough to test anything")
 		} else {
-			assert.InDelta(t, 95, coverage, 2, name)
+			assert.True(t, coverage >= least && coverage <= 97, "%s covers %.1f%%", name, coverage)
 		}
 	}
 }
@@ -111,7 +112,7 @@ func TestCoverageOnCorrelatedText(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			assertCoverage(t, 2000, simulatedTruth, x.drawer(rand.New(rand.NewPCG(1, 2))))
+			assertCoverage(t, 93, simulatedTruth, x.drawer(rand.New(rand.NewPCG(1, 2))))
 		})
 	}
 }

@@ -61,8 +61,9 @@ func IntervalsBetween(a, b []evidence.Position) (Intervals, error) {
 const (
 	wantBlocks = 30
 	minBlocks  = 15
-	// minBlockSize keeps a block longer than the passages within which tokens move together.
-	minBlockSize = 127
+	// minBlockSize is what a default window scores. The halves of a real window move together:
+	// as blocks of their own they gave intervals that covered 89%.
+	minBlockSize = 255
 )
 
 // blocks are contiguous stretches of positions, given by the index at which each ends.
@@ -112,6 +113,7 @@ func countSequences(positions []evidence.Position) int {
 type estimate struct{ mean, se, t float64 }
 
 // mean has the cluster-robust error of Miller, "Adding Error Bars to Evals", with the usual B/(B-1) correction.
+// A topic outlasts a short block, so the covariance of neighbouring blocks is added where it is positive.
 func (b blocks) mean(value func(index int) float64) estimate {
 	sums, start := make([]float64, len(b)), 0
 	for block, end := range b {
@@ -120,11 +122,11 @@ func (b blocks) mean(value func(index int) float64) estimate {
 		}
 	}
 	n, count := float64(start), float64(len(b))
-	mean, squares, start := floats.Sum(sums)/n, 0.0, 0
+	mean, start := floats.Sum(sums)/n, 0
 	for block, end := range b {
-		residual := sums[block] - float64(end-start)*mean
-		squares, start = squares+residual*residual, end
+		sums[block], start = sums[block]-float64(end-start)*mean, end
 	}
+	squares := floats.Dot(sums, sums) + 2*max(0, floats.Dot(sums[1:], sums[:len(sums)-1]))
 	t := distuv.StudentsT{Sigma: 1, Nu: count - 1}.Quantile(1 - Alpha/2)
 	return estimate{mean, math.Sqrt(squares*count/(count-1)) / n, t}
 }

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"testing"
 
@@ -24,21 +25,26 @@ func windows(sequences int, from, to uint32, kl func(sequence, offset uint32) fl
 
 func zero(_, _ uint32) float32 { return 0 }
 
-func TestEqualBlocksGiveTheTextbookInterval(t *testing.T) {
-	// The block means are 0 to 29: mean 14.5, deviation 8.8034, and t is 2.0452 with 29 degrees of freedom.
-	between, err := IntervalsBetween(windows(30, 1, 255, zero), windows(30, 1, 255, func(sequence, _ uint32) float32 { return float32(sequence) }))
-	require.NoError(t, err)
-	assert.InDelta(t, 14.5-3.2873, between[evidence.KLMean].Low, 1e-4)
-	assert.InDelta(t, 14.5+3.2873, between[evidence.KLMean].High, 1e-4)
+func TestIntervalOfKnownBlocks(t *testing.T) {
+	halfWidth := func(blockMean func(block uint32) uint32) float64 {
+		between, err := IntervalsBetween(windows(30, 1, 255, zero), windows(30, 1, 255, func(block, _ uint32) float32 { return float32(blockMean(block)) }))
+		require.NoError(t, err)
+		return between[evidence.KLMean].High - between[evidence.KLMean].Value
+	}
+	// With means of 0 and 2 the error is 1/√29, and t is 2.0452 with 29 degrees of freedom.
+	const textbook = 0.37979
+	assert.InDelta(t, textbook, halfWidth(func(block uint32) uint32 { return block % 2 * 2 }), 1e-5)
+	// Sorted, 28 neighbours agree and one pair does not, which adds 2 × 27 to 30 squares.
+	assert.InDelta(t, textbook*math.Sqrt(84.0/30), halfWidth(func(block uint32) uint32 { return block / 15 * 2 }), 1e-5)
 }
 
 func TestTooLittleTextGivesNoInterval(t *testing.T) {
-	_, err := IntervalsAgainst(nil, windows(7, 257, 511, zero))
-	require.ErrorContains(t, err, "1785 positions are too few for 15 blocks")
-	_, err = IntervalsBetween(windows(30, 257, 511, zero), windows(7, 257, 511, zero))
+	_, err := IntervalsAgainst(nil, windows(14, 257, 511, zero))
+	require.ErrorContains(t, err, "3570 positions are too few for 15 blocks")
+	_, err = IntervalsBetween(windows(30, 257, 511, zero), windows(14, 257, 511, zero))
 	require.Error(t, err, "only shared positions count")
 
-	intervals, err := IntervalsAgainst(nil, windows(8, 257, 511, zero))
+	intervals, err := IntervalsAgainst(nil, windows(15, 257, 511, zero))
 	require.NoError(t, err)
 	assert.NotContains(t, intervals, evidence.PPLRatio, "there is no reference to pair with")
 	assert.Equal(t, Interval{}, intervals[evidence.KLMean])
@@ -50,7 +56,7 @@ func TestBlocksCoverEverythingOnce(t *testing.T) {
 	for range 300 {
 		var positions []evidence.Position
 		longest := 1 << (2 + random.IntN(12))
-		for sequence, want := uint32(0), 1905+random.IntN(9000); len(positions) < want; sequence++ {
+		for sequence, want := uint32(0), 3825+random.IntN(9000); len(positions) < want; sequence++ {
 			for offset := range uint32(1 + random.IntN(longest)) {
 				positions = append(positions, evidence.Position{Sequence: sequence, Offset: offset})
 			}
