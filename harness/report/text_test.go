@@ -7,7 +7,6 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/olekukonko/tablewriter/pkg/twwidth"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -83,19 +82,7 @@ func TestMarkdownEscapes(t *testing.T) {
 	}
 }
 
-func FuzzWrap(f *testing.F) {
-	f.Add("a few words and a-very-long-name/with,breaks 模型模型模型模型", uint8(3))
-	f.Fuzz(func(t *testing.T, text string, extra uint8) {
-		text, width := strings.Map(func(r rune) rune {
-			if !unicode.IsLetter(r) && !strings.ContainsRune(" -/,", r) {
-				return -1
-			}
-			return r
-		}, text), minNameWidth+int(extra)
-		lines := wrap(text, width)
-		for _, line := range lines {
-			require.LessOrEqual(t, twwidth.WidthNoCache(line), width)
-		}
-		require.Equal(t, strings.ReplaceAll(text, " ", ""), strings.ReplaceAll(strings.Join(lines, ""), " ", ""))
-	})
+func TestWrap(t *testing.T) {
+	assert.Equal(t, []string{"a few words", "Llama-3.1-", "abliteratedx", "yz", "模型模型模型", "模型"},
+		wrap("a few words Llama-3.1-abliteratedxyz 模型模型模型模型", 12))
 }

@@ -82,7 +82,7 @@ func allowSpellings(s *jsonschema.Schema) {
 		s.Pattern = `^[-+]?[\d.]+([eE][-+]?\d+)?$` + variable
 		widen(s, "string", "null")
 	case "boolean":
-		s.Pattern = `^([tT]rue|[fF]alse|[yY]es|[nN]o|[oO]n|[oO]ff|TRUE|FALSE|YES|NO|ON|OFF|[yYnN])$` + variable
+		s.Pattern = `^(true|True|TRUE|false|False|FALSE|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF|[yYnN])$` + variable
 		widen(s, "string", "null")
 	default:
 		widen(s, "null")
