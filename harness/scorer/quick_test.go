@@ -132,7 +132,9 @@ func TestQuickIsFiveTimesSoonerAtTwiceTheLimit(t *testing.T) {
 
 func TestOneFailureDecidesButAPassNeedsEveryGate(t *testing.T) {
 	seen := realWindows(t)[1][:64] // KL 0.05, top-1 0.87
-	decide := func(gates map[evidence.Metric]config.Gate) []evidence.Metric { return stoppingRule{576, gates}.decide(seen) }
+	decide := func(gates map[evidence.Metric]config.Gate) []evidence.Metric {
+		return stoppingRule{576, gates}.decide(seen)
+	}
 	near := config.Gate{Max: new(0.055)}
 	assert.Nil(t, decide(map[evidence.Metric]config.Gate{evidence.KLMean: near, evidence.Top1: {Min: new(0.5)}}))
 	assert.Equal(t, []evidence.Metric{evidence.Top1}, decide(map[evidence.Metric]config.Gate{evidence.KLMean: near, evidence.Top1: {Min: new(0.99)}}))

@@ -109,3 +109,12 @@ func TestAKnobUnderStudyGoesToLlamaPerplexity(t *testing.T) {
 	assert.InEpsilon(t, want[0], results["q4"].Metrics[evidence.PPL], 1e-5)
 	assert.InEpsilon(t, want[1], results["q4"].Metrics[evidence.KLMean], 0.01)
 }
+
+func TestAnImageUnderStudyReadsTheReferencesDump(t *testing.T) {
+	r := newRig(t, toolbox.NewestLlama)
+	r.add("base", toy.NewRandom(toy.Shape{}, toy.Options{}))
+	r.models["old"] = "{path: base.gguf, image: " + r.LlamaImage(toolbox.OldestLlama) + "}"
+	results := r.score(0)
+	assert.NotEqual(t, results["base"].Provenance.Effective["library"], results["old"].Provenance.Effective["library"])
+	assert.Less(t, results["old"].Metrics[evidence.KLMean], 1e-4)
+}

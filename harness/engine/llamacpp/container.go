@@ -26,7 +26,7 @@ func container(s *engine.Session, program ...string) (command engine.Command, mo
 			mounts[i].Target = fmt.Sprintf("/models/model-%05d-of-%05d.gguf", i+1, len(s.Files))
 		}
 	}
-	return engine.Command{Markers: markers, Spec: podman.Spec{
+	return engine.Command{Markers: markers(), Spec: podman.Spec{
 		Entrypoint: program,
 		Mounts:     mounts,
 		Env: map[string]string{

@@ -26,7 +26,8 @@ var loadFacts = sync.OnceValue(func() map[string]*regexp.Regexp {
 	}
 })
 
-var deviceLine = regexp.MustCompile(`using device ((?:ROCm|CUDA|Vulkan)\d+(?: \(.*?\)+)?)|\b((?:ROCm|CUDA|Vulkan)\d+) (?:model )?buffer size`)
+// A device's description may hold brackets, and its bus address may follow in others.
+var deviceLine = regexp.MustCompile(`using device ((?:ROCm|CUDA|Vulkan)\d+(?: \(.*?\))?)(?: \([^()]*\))? - |\b((?:ROCm|CUDA|Vulkan)\d+) (?:model )?buffer size`)
 
 // loadLog follows a model load in llama.cpp's log. The zero value is ready, and safe for concurrent use.
 type loadLog struct {

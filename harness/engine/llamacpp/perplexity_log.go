@@ -56,7 +56,7 @@ func (l *toolLog) observe(line string) error {
 		l.windows = whole(match[1])
 		return l.checkGPU(l.gpu, l.knobs)
 	}
-	for _, marker := range markers {
+	for _, marker := range markers() {
 		if marker.Pattern.MatchString(line) {
 			l.complaints = append(l.complaints, line)
 		}
@@ -79,7 +79,7 @@ func whole(digits string) int {
 // whyIncomplete explains a run that exited 0 without all its rows.
 func (l *toolLog) whyIncomplete() error {
 	if len(l.complaints) > 0 {
-		return engine.Diagnose(podman.Exit{}, l.complaints, markers)
+		return engine.Diagnose(podman.Exit{}, l.complaints, markers())
 	}
 	return evidence.Problemf(evidence.CauseBadOutput, "llama-perplexity exited 0 without a row for each position").
 		Then("its log, stored with this result, should say why")
