@@ -53,12 +53,12 @@ type Box struct {
 // Open uses CENSUS_TOOLS, or else a cache folder. Root's lies outside its home, so that other users can run the tools.
 func Open(log io.Writer) (Box, error) {
 	dir := os.Getenv("CENSUS_TOOLS")
-	if dir == "" {
-		cache, err := "/var/cache", error(nil)
-		if os.Geteuid() != 0 {
-			if cache, err = os.UserCacheDir(); err != nil {
-				return Box{}, err
-			}
+	if dir == "" && os.Geteuid() == 0 {
+		dir = "/var/cache/census-tools"
+	} else if dir == "" {
+		cache, err := os.UserCacheDir()
+		if err != nil {
+			return Box{}, err
 		}
 		dir = filepath.Join(cache, "census-tools")
 	}
