@@ -199,7 +199,7 @@ func TestDryRunNeedsNeitherSlurmNorPodman(t *testing.T) {
 		h.Write(name, "some text")
 	}
 	h.Write("census.yaml", "engine: llama.cpp\nimage: x\ngpu: cuda\ncorpus: [prose.txt, code.txt]\nreference: a\n"+
-		"checkpoints: {a: a.gguf, b c: b.gguf}\nstages: {ppl: {noise_floor: true}, probe: {}, api: {}}")
+		"checkpoints: {a: a.gguf, b c: b.gguf}\nstages: {ppl: {noise_floor: true}, probe: {}, api: {embeddings: true}}")
 	lines := h.Census("submit", "--dry-run", "-p", "gpus", "-t", "1:00", "-A", "lab").Exits(0).Stdout
 	assert.Equal(t, 9, strings.Count(lines, " --partition=gpus --time=1:00 --account=lab "))
 
