@@ -138,7 +138,7 @@ func TestIDIsTheSameThroughASymlink(t *testing.T) {
 
 func TestEveryProblemAtOnce(t *testing.T) {
 	assert.Equal(t, `c.yaml:3: gpu: unknown back end "rocn" (did you mean "rocm"?)
-c.yaml:4: referense: unknown key "referense" (did you mean "reference"?)
+c.yaml:4: refrnce: unknown key "refrnce" (did you mean "reference"?)
 c.yaml:6: checkpoints.a.sha256: cannot use "12": write the 64 hex digits that sha256sum prints
 c.yaml:7: checkpoints.a: already set on line 6; keep one of the two
 c.yaml:8: reuse_for: cannot use "7": write a length of time with its unit, such as 90s, 30m, 12h or 7d
@@ -147,7 +147,7 @@ c.yaml:11: gates.top1: top1 is a fraction; write 0.9 for 90%
 c.yaml:12: stop_units: write a list here, as in [a, b]`, problemsOf(`engine: e
 image: i
 gpu: rocn
-referense: a
+refrnce: a
 checkpoints:
   a: {path: a, sha256: 12}
   a: {path: b}

@@ -53,7 +53,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	if err != nil || length < 0 || length > math.MaxInt64/scale {
 		return errors.New("write a length of time with its unit, such as 90s, 30m, 12h or 7d")
 	}
-	*d = Duration(length * scale)
+	*d = Duration(length * scale) //nolint:durationcheck // scale is a plain factor
 	return nil
 }
 
