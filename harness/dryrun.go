@@ -42,7 +42,7 @@ func (p *Plan) survey(ctx context.Context) *census {
 		if !sources.IsRemote(remote.checkpoint) {
 			continue
 		}
-		if local, cached := sources.Cached(ctx, p.Config, remote.checkpoint); cached {
+		if local, cached := sources.Cached(ctx, p.Config, p.formats, remote.checkpoint); cached {
 			c.payloads[name] = p.locate(local)
 		}
 	}

@@ -65,7 +65,7 @@ func (h *hasher) fetch(ctx context.Context, checkpoint config.Checkpoint) *paylo
 	if sources.IsRemote(checkpoint) {
 		bar := h.printer.Start("fetch " + checkpoint.Name)
 		defer bar.Done()
-		local, err := sources.Fetch(ctx, h.plan.Config, checkpoint, func(done, total int64) { bar.Update("downloading", done, total) })
+		local, err := sources.Fetch(ctx, h.plan.Config, h.plan.formats, checkpoint, func(done, total int64) { bar.Update("downloading", done, total) })
 		if err != nil {
 			return &payload{checkpoint: checkpoint, ready: true, err: err}
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +36,7 @@ type Plan struct {
 	Notices []string
 	Options Options
 
+	formats  []engine.Format
 	payloads map[string]*payload
 	texts    map[string]*text
 }
@@ -58,11 +58,12 @@ func NewPlan(ctx context.Context, cfg *config.Config, catalog Catalog, options O
 	if err := checkNames("stage", options.Words, catalog.Words()); err != nil {
 		return nil, UsageError{err}
 	}
-	notices, err := sources.Expand(ctx, cfg)
+	definition := catalog.engineOf(cfg)
+	notices, err := sources.Expand(ctx, cfg, definition.Formats)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Config: cfg, Engine: catalog.newEngine(cfg), Notices: notices, Options: options}
+	plan := &Plan{Config: cfg, Engine: definition.New(cfg), Notices: notices, Options: options, formats: definition.Formats}
 	tasks, refusal := plan.allTasks(catalog)
 	plan.Tasks = slices.DeleteFunc(tasks, func(task *Task) bool { return !options.selects(task) })
 	plan.checkInputs()
@@ -73,41 +74,9 @@ func NewPlan(ctx context.Context, cfg *config.Config, catalog Catalog, options O
 	return plan, nil
 }
 
-// Words lists the arguments of `census run`.
-func (c Catalog) Words() []string {
-	words := []string{WordAll}
-	for _, stage := range c.Stages {
-		words = append(words, stage.Words...)
-	}
-	return words
-}
-
-// Check reports a config's mistakes without looking at the files that it names.
-func (c Catalog) Check(cfg *config.Config) error {
-	plan := &Plan{Config: cfg, Engine: c.newEngine(cfg)}
-	_, _ = plan.allTasks(c) // with no stage chosen, none can refuse
-	return cfg.Err()
-}
-
-// newEngine returns nil for an unknown engine.
-func (c Catalog) newEngine(cfg *config.Config) engine.Engine {
-	var names []string
-	for _, definition := range c.Engines {
-		if strings.EqualFold(definition.Name, cfg.Engine) {
-			cfg.Engine = definition.Name
-			return definition.New(cfg)
-		}
-		names = append(names, definition.Name)
-	}
-	cfg.Problemf("engine", "unknown engine %q (%s)", cfg.Engine, config.Suggest(cfg.Engine, names))
-	return nil
-}
-
 // allTasks asks every stage, chosen or not, so that all of a config's mistakes show at once.
 func (p *Plan) allTasks(catalog Catalog) (tasks []*Task, refusal error) {
-	var sections []string
 	for _, stage := range catalog.Stages {
-		sections = append(sections, stage.Section)
 		planned, err := stage.Plan(Request{Config: p.Config, Engine: p.Engine, Quick: p.Options.Quick})
 		named := overlap(stage.Words, p.Options.Words)
 		if missing, ok := errors.AsType[Missing](err); ok && (named || slices.Contains(p.Options.Words, WordAll)) {
@@ -117,21 +86,8 @@ func (p *Plan) allTasks(catalog Catalog) (tasks []*Task, refusal error) {
 		}
 		tasks = append(tasks, planned...)
 	}
-	for _, section := range slices.Sorted(maps.Keys(p.Config.Stages)) {
-		if !slices.Contains(sections, section) {
-			p.Config.Problemf("stages."+section, "unknown key %q (%s)", section, suggestSection(section, catalog, sections))
-		}
-	}
+	catalog.checkNamedStages(p.Config)
 	return tasks, refusal
-}
-
-func suggestSection(typed string, catalog Catalog, sections []string) string {
-	for _, stage := range catalog.Stages {
-		if slices.Contains(stage.Words, typed) {
-			return fmt.Sprintf("its settings are under %q", stage.Section)
-		}
-	}
-	return config.Suggest(typed, sections)
 }
 
 func (o Options) selects(task *Task) bool {

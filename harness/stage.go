@@ -17,6 +17,8 @@ type Stage struct {
 	Settings any
 	// Words are the arguments of `census run` that select some of its tasks, apart from "all".
 	Words []string
+	// Measures lists the metrics of each kind of result that it stores, for gates that name one.
+	Measures map[evidence.Stage][]evidence.Metric
 	// Plan lists every task that the stage could run for this config, and reports bad settings
 	// with Problemf. It reads no file. An error says why the engine cannot do this stage,
 	// and is shown to whoever asks for the stage by name.
@@ -101,10 +103,4 @@ type Job struct {
 
 	// ReadInput reads one of Input's artifacts.
 	ReadInput func(name string) ([]byte, error)
-}
-
-// Catalog is every stage and engine of a build.
-type Catalog struct {
-	Stages  []Stage
-	Engines []engine.Definition
 }

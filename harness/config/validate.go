@@ -79,14 +79,9 @@ func GateTarget(key string) (evidence.Stage, evidence.Metric) {
 func (c *Config) validateGates() {
 	for _, key := range slices.Sorted(maps.Keys(c.Gates)) {
 		gate, setting := c.Gates[key], "gates."+key
-		stage, metric := GateTarget(key)
+		_, metric := GateTarget(key)
 		c.validateMetric(setting, metric)
-		measured, known := evidence.MetricsOf[stage]
 		switch share := metric == evidence.Top1 || metric == evidence.HitRate; {
-		case stage != "" && !known:
-			c.Problemf(setting, "unknown stage %q (%s)", stage, Suggest(string(stage), slices.Sorted(maps.Keys(evidence.MetricsOf))))
-		case stage != "" && !slices.Contains(measured, metric):
-			c.Problemf(setting, "%s has no %s, so this gate would never apply; write %s alone", stage, metric, metric)
 		case gate.Max == nil && gate.Min == nil:
 			c.Problemf(setting, "give a max or a min, as in {max: 0.15}")
 		case gate.Max != nil && gate.Min != nil && *gate.Min > *gate.Max:

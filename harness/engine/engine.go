@@ -15,6 +15,8 @@ import (
 type Definition struct {
 	// Name is the config's word for the engine.
 	Name string
+	// Formats are the kinds of checkpoint that a glob or a repository is searched for.
+	Formats []Format
 	// New reports with cfg.Problemf every setting that the engine would have to drop.
 	// It reads no file and starts nothing.
 	New func(cfg *config.Config) Engine

@@ -31,18 +31,5 @@ var AllMetrics = []Metric{
 	Top1, DPMean, DPRMS, Hits, Cases, HitRate, ChecksFailed, CosineDrift,
 }
 
-// MetricsOf lists what each stage can measure.
-var MetricsOf = map[Stage][]Metric{
-	StageVerify: {ChecksFailed},
-	StageRef:    {PPL, NLL, Positions},
-	StageCand:   againstReference,
-	StageFloor:  againstReference,
-	StageNiah:   {Hits, Cases, HitRate},
-	"probe":     {ChecksFailed},
-	"api":       {ChecksFailed, CosineDrift},
-}
-
-var againstReference = []Metric{PPL, NLL, Positions, PPLRatio, KLMean, KLMedian, KLP90, KLP99, KLMax, Top1, DPMean, DPRMS}
-
 // Metrics are finite. One that was not measured is absent.
 type Metrics map[Metric]float64

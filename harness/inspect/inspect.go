@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"census/harness/config"
+	"census/harness/engine"
 	"census/harness/engine/halogen"
 	"census/harness/engine/llamacpp"
 	"census/harness/gguf"
@@ -112,7 +113,7 @@ func Inspect(ctx context.Context, target string, options Options) (*Report, erro
 	var group errgroup.Group
 	group.SetLimit(parallelModels)
 	for _, model := range report.Models {
-		if sources.FormatOf(model.Source) == sources.HGN {
+		if engine.FormatOf(model.Source) == engine.HGN {
 			model.err = model.readHGN(ctx, origin, options) // containers take turns
 		} else {
 			group.Go(func() error { model.err = model.readGGUF(ctx, origin, options); return nil })

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"census/harness/config"
+	"census/harness/engine"
 	"census/harness/gguf"
 	"census/harness/hub"
 	"census/harness/sources"
@@ -24,7 +25,7 @@ import (
 
 const parallelShards = 4
 
-var formats = []sources.Format{sources.GGUF, sources.HGN}
+var formats = []engine.Format{engine.GGUF, engine.HGN}
 
 // TargetError is a target that is misspelt or names nothing.
 type TargetError struct{ error }

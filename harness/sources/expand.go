@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"census/harness/config"
+	"census/harness/engine"
 	"census/harness/gguf"
 	"census/harness/hub"
 )
@@ -17,8 +18,8 @@ import (
 // Expand rewrites cfg.Checkpoints: each glob becomes a row a model, and each hf:// address is
 // pinned to a commit. It downloads nothing. Mistakes go to cfg.Problemf; the error is for a glob
 // that could not be listed.
-func Expand(ctx context.Context, cfg *config.Config) (notices []string, err error) {
-	e := &expansion{cfg: cfg, snapshots: map[hub.Address]listing{}}
+func Expand(ctx context.Context, cfg *config.Config, formats []engine.Format) (notices []string, err error) {
+	e := &expansion{cfg: cfg, formats: formats, snapshots: map[hub.Address]listing{}}
 	entries := make([]entry, len(cfg.Checkpoints))
 	for i, checkpoint := range cfg.Checkpoints {
 		if entries[i], err = e.resolve(ctx, checkpoint); err != nil {
@@ -43,6 +44,7 @@ func Expand(ctx context.Context, cfg *config.Config) (notices []string, err erro
 
 type expansion struct {
 	cfg       *config.Config
+	formats   []engine.Format
 	snapshots map[hub.Address]listing
 	notices   []string
 }
@@ -70,7 +72,7 @@ func (e *expansion) resolve(ctx context.Context, checkpoint config.Checkpoint) (
 	if checkpoint.Path.Remote() {
 		found, err = e.matchOnHub(ctx, path)
 	} else {
-		found, err = MatchLocal(path, formatsOf(e.cfg))
+		found, err = MatchLocal(path, e.formats)
 	}
 	resolved := entry{Checkpoint: checkpoint}
 	switch isReference := checkpoint.Name == e.cfg.Reference; {

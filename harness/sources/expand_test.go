@@ -14,8 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"census/harness/config"
+	"census/harness/engine"
 	"census/harness/gguf/toy"
 )
+
+var formatsOf = map[string][]engine.Format{
+	"llama.cpp": {engine.GGUF}, "halogen": {engine.HGN, engine.GGUF}, "openai": {engine.GGUF, engine.Folder},
+}
 
 func parse(t testing.TB, dir, engine, settings string) *config.Config {
 	cfg, err := config.Parse(filepath.Join(dir, "census.yaml"), fmt.Appendf(nil, "engine: %s\nimage: i\ncache: cache\n%s", engine, settings))
@@ -26,7 +31,7 @@ func parse(t testing.TB, dir, engine, settings string) *config.Config {
 
 func expand(t testing.TB, dir, engine, settings string) (*config.Config, []string) {
 	cfg := parse(t, dir, engine, settings)
-	notices, err := Expand(t.Context(), cfg)
+	notices, err := Expand(t.Context(), cfg, formatsOf[cfg.Engine])
 	require.NoError(t, err)
 	return cfg, notices
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"census/harness/config"
+	"census/harness/engine"
 	"census/harness/gguf"
 	"census/harness/hub"
 )
@@ -15,13 +16,13 @@ var errNotCached = errors.New("not in the cache")
 
 // Fetch returns the checkpoint with local paths, downloading whatever of it is on the Hub and not in the
 // Hub's cache. It fills in SHA256 from the Hub, so that verify also catches a cached file that went bad.
-func Fetch(ctx context.Context, cfg *config.Config, checkpoint config.Checkpoint, progress func(done, total int64)) (config.Checkpoint, error) {
-	return fetcher{cfg: cfg, progress: progress, download: true}.checkpoint(ctx, checkpoint)
+func Fetch(ctx context.Context, cfg *config.Config, formats []engine.Format, checkpoint config.Checkpoint, progress func(done, total int64)) (config.Checkpoint, error) {
+	return fetcher{cfg: cfg, formats: formats, progress: progress, download: true}.checkpoint(ctx, checkpoint)
 }
 
 // Cached is Fetch where that would download nothing. Otherwise it returns the checkpoint as it is, and false.
-func Cached(ctx context.Context, cfg *config.Config, checkpoint config.Checkpoint) (config.Checkpoint, bool) {
-	local, err := fetcher{cfg: cfg}.checkpoint(ctx, checkpoint)
+func Cached(ctx context.Context, cfg *config.Config, formats []engine.Format, checkpoint config.Checkpoint) (config.Checkpoint, bool) {
+	local, err := fetcher{cfg: cfg, formats: formats}.checkpoint(ctx, checkpoint)
 	if err != nil {
 		return checkpoint, false
 	}
@@ -35,14 +36,14 @@ func IsRemote(checkpoint config.Checkpoint) bool {
 
 type fetcher struct {
 	cfg      *config.Config
+	formats  []engine.Format
 	progress hub.Progress
 	download bool
 }
 
 func (f fetcher) checkpoint(ctx context.Context, checkpoint config.Checkpoint) (config.Checkpoint, error) {
 	weights := func(snapshot *hub.Snapshot, name string) (string, []hub.File, error) {
-		formats := formatsOf(f.cfg)
-		address, err := oneModel(snapshot, name, formats)
+		address, err := oneModel(snapshot, name, f.formats)
 		if err != nil {
 			return "", nil, err
 		}
@@ -52,7 +53,7 @@ func (f fetcher) checkpoint(ctx context.Context, checkpoint config.Checkpoint) (
 		checkpoint.SHA256 = cmp.Or(checkpoint.SHA256, config.Digest(hubModel(snapshot, gguf.FirstShard(address.Path)).SHA256))
 		shards := gguf.Shards(address.Path)
 		files, err := snapshot.Find(shards...)
-		if slices.Contains(formats, HGN) {
+		if slices.Contains(f.formats, engine.HGN) {
 			files = append(files, halogenSidecars(snapshot, shards[0], checkpoint, f.cfg.KnobsFor(checkpoint))...)
 		}
 		return shards[0], files, err

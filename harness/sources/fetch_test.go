@@ -47,13 +47,13 @@ func TestHubGlobIsPinnedAndFetchedOnce(t *testing.T) {
 	require.NoError(t, cfg.Err())
 	assert.Empty(t, notices)
 	require.Equal(t, []string{"ref", "Q8_0", "Q4_K_M"}, namesOf(cfg))
-	_, cached := Cached(t.Context(), cfg, cfg.Checkpoints[1])
+	_, cached := Cached(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[1])
 	assert.False(t, cached)
 	assert.Zero(t, server.Reads.Load())
 
 	server.Commit(repository("the branch has moved"))
 	var done int64
-	local, err := Fetch(t.Context(), cfg, cfg.Checkpoints[1], func(bytes, _ int64) { done = bytes })
+	local, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[1], func(bytes, _ int64) { done = bytes })
 	require.NoError(t, err)
 	assert.EqualValues(t, len(first+second), done)
 	assert.EqualValues(t, store.DigestOf([]byte(first)), local.SHA256)
@@ -63,7 +63,7 @@ func TestHubGlobIsPinnedAndFetchedOnce(t *testing.T) {
 	cfg, notices = expand(t, t.TempDir(), "llama.cpp", settings)
 	require.Len(t, notices, 1)
 	assert.Contains(t, notices[0], "from the cache, since HF_HUB_OFFLINE is set")
-	again, cached := Cached(t.Context(), cfg, cfg.Checkpoints[1])
+	again, cached := Cached(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[1])
 	assert.True(t, cached)
 	assert.Equal(t, local, again)
 }
@@ -84,7 +84,7 @@ func TestFetchBringsWhatTheEngineReads(t *testing.T) {
 		server := hubtest.New(t, repository("a.hgn", "b.hgn", "a.overlay.hgn", table, "tokenizer/tokenizer.json", "m.gguf", "awq/config.json", "awq/m.safetensors"))
 		cfg, _ := expand(t, t.TempDir(), test.engine, "checkpoints: {one: "+test.checkpoint+"}")
 		require.NoError(t, cfg.Err())
-		local, err := Fetch(t.Context(), cfg, cfg.Checkpoints[0], nil)
+		local, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[0], nil)
 		require.NoError(t, err)
 		assert.False(t, IsRemote(local))
 		assert.True(t, exists(string(local.Path)))
@@ -112,9 +112,9 @@ func TestAnAbsentHubStopsOnlyWhatNeedsIt(t *testing.T) {
 	t.Setenv("HF_HUB_OFFLINE", "1")
 	cfg, _ := expand(t, t.TempDir(), "llama.cpp", "checkpoints: {one: hf://acme/toy/a.gguf}")
 	require.NoError(t, cfg.Err())
-	_, err := Fetch(t.Context(), cfg, cfg.Checkpoints[0], nil)
+	_, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[0], nil)
 	require.ErrorIs(t, err, hub.ErrUnreachable)
-	_, err = Expand(t.Context(), parse(t, t.TempDir(), "llama.cpp", "checkpoints: {all: 'hf://acme/toy/*'}"))
+	_, err = Expand(t.Context(), parse(t, t.TempDir(), "llama.cpp", "checkpoints: {all: 'hf://acme/toy/*'}"), formatsOf["llama.cpp"])
 	require.ErrorIs(t, err, hub.ErrUnreachable)
 }
 

@@ -6,14 +6,14 @@ import (
 	"strings"
 
 	"census/harness/config"
-	"census/harness/engine/halogen"
+	"census/harness/hgn"
 	"census/harness/hub"
 )
 
 // halogenSidecars lists the files that halogen picks up from beside the weights, and those that a knob names there.
 func halogenSidecars(snapshot *hub.Snapshot, weights string, checkpoint config.Checkpoint, knobs config.Knobs) []hub.File {
 	folder, base := path.Split(weights)
-	wanted := slices.DeleteFunc(halogen.Sidecars(base), func(name string) bool {
+	wanted := slices.DeleteFunc(hgn.Sidecars(base), func(name string) bool {
 		return checkpoint.NgramTable != "" && strings.HasSuffix(name, "-ngram.hgn")
 	})
 	for _, value := range knobs {

@@ -14,36 +14,13 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"census/harness/config"
-	"census/harness/engine/halogen"
+	"census/harness/engine"
 	"census/harness/gguf"
+	"census/harness/hgn"
 )
 
 // ErrNoModel is the error for a glob or a folder that holds no model.
 var ErrNoModel = errors.New("no model")
-
-// Format is a kind of checkpoint, by its file name's extension.
-type Format string
-
-// The formats. A Folder has a config.json, as a Transformers model does.
-const (
-	GGUF   Format = ".gguf"
-	HGN    Format = ".hgn"
-	Folder Format = "a folder with a config.json"
-)
-
-// FormatOf goes by the name alone.
-func FormatOf(name string) Format { return Format(strings.ToLower(path.Ext(name))) }
-
-func formatsOf(cfg *config.Config) []Format {
-	switch strings.ToLower(cfg.Engine) {
-	case "halogen":
-		return []Format{HGN, GGUF}
-	case "openai":
-		return []Format{GGUF, Folder}
-	}
-	return []Format{GGUF}
-}
 
 // Model is one checkpoint, however many files it has.
 type Model struct {
@@ -81,7 +58,7 @@ func localModel(path string) Model {
 
 // MatchLocal lists the models of the given formats that a glob matches. Any other path stands
 // for itself, be it there or not. What exists is never a pattern, whatever its name holds.
-func MatchLocal(pattern string, formats []Format) (Match, error) {
+func MatchLocal(pattern string, formats []engine.Format) (Match, error) {
 	dir := pattern
 	for !exists(dir) && dir != filepath.Dir(dir) {
 		dir = filepath.Dir(dir)
@@ -93,7 +70,7 @@ func MatchLocal(pattern string, formats []Format) (Match, error) {
 	return matchIn(dir, rest, formats)
 }
 
-func matchIn(dir, rest string, formats []Format) (Match, error) {
+func matchIn(dir, rest string, formats []engine.Format) (Match, error) {
 	pattern := filepath.Join(dir, rest)
 	if !doublestar.ValidatePattern(rest) {
 		return Match{Glob: true}, badPattern(pattern)
@@ -103,7 +80,7 @@ func matchIn(dir, rest string, formats []Format) (Match, error) {
 	for _, name := range firstShards(names) {
 		model := localModel(filepath.Join(dir, name))
 		if model.info != nil && model.info.IsDir() {
-			if !slices.Contains(formats, Folder) || !exists(filepath.Join(model.Path, "config.json")) {
+			if !slices.Contains(formats, engine.Folder) || !exists(filepath.Join(model.Path, "config.json")) {
 				continue
 			}
 		} else if !isModelName(name, formats) || declaresNoModel(model) {
@@ -118,7 +95,7 @@ func matchIn(dir, rest string, formats []Format) (Match, error) {
 }
 
 // MatchFolder lists the models in a folder and the folders right below it, where the Hub keeps large quantisations.
-func MatchFolder(dir string, formats []Format) (Match, error) {
+func MatchFolder(dir string, formats []engine.Format) (Match, error) {
 	found, err := matchIn(dir, "{*,*/*}", formats)
 	if errors.Is(err, ErrNoModel) {
 		err = noModel("in", dir, formats)
@@ -135,7 +112,7 @@ func badPattern(pattern string) error {
 	return fmt.Errorf(`%s is neither a file nor a valid glob; close the [ or {, or write \ before it`, pattern)
 }
 
-func noModel(relation, place string, formats []Format) error {
+func noModel(relation, place string, formats []engine.Format) error {
 	kinds := make([]string, len(formats))
 	for i, format := range formats {
 		kinds[i] = string(format)
@@ -154,13 +131,13 @@ func firstShards(paths []string) []string {
 }
 
 // isModelName sets aside the files that are published beside models, in the same format.
-func isModelName(file string, formats []Format) bool {
+func isModelName(file string, formats []engine.Format) bool {
 	name := strings.ToLower(path.Base(file))
-	switch format := FormatOf(name); {
+	switch format := engine.FormatOf(name); {
 	case !slices.Contains(formats, format):
 		return false
-	case format == HGN:
-		return !halogen.Companion(name)
+	case format == engine.HGN:
+		return !hgn.Companion(name)
 	}
 	// A quantisation made with an importance matrix may say so in its name, but then it has a tag too.
 	return !strings.Contains(name, "mmproj") && (!strings.Contains(name, "imatrix") || Tag(name) != "")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"census/harness/engine"
 	"census/harness/gguf"
 	"census/harness/plain"
 )
@@ -35,7 +36,7 @@ func stemOf(file string) stem {
 	s := stem{text: path.Base(file)}
 	if shard, ok := gguf.ParseShard(s.text); ok {
 		s.text = shard.Prefix
-	} else if format := FormatOf(s.text); format == GGUF || format == HGN {
+	} else if format := engine.FormatOf(s.text); format == engine.GGUF || format == engine.HGN {
 		s.text = s.text[:len(s.text)-len(format)]
 	}
 	for at := 0; ; {

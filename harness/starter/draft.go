@@ -14,6 +14,7 @@ import (
 
 	"census/configs"
 	"census/harness/config"
+	"census/harness/engine"
 	"census/harness/inspect"
 	"census/harness/inspect/verdict"
 	"census/harness/plain"
@@ -74,7 +75,7 @@ func newDraft(r Request) (*draft, error) {
 	}
 	d.chooseEntries(dir, format, models)
 	d.fitStages(corpusBytes)
-	if format == sources.HGN {
+	if format == engine.HGN {
 		d.Why = "the largest file"
 	} else if d.Why = fmt.Sprintf("the most precise file, at %.2f bits a weight", d.reference.precision); d.Preset.GPU != config.NoGPU {
 		d.fitReference(r.GPU)
@@ -82,12 +83,12 @@ func newDraft(r Request) (*draft, error) {
 	return d, nil
 }
 
-func (d *draft) choosePreset(r Request, dir string) (models []*model, format sources.Format, err error) {
+func (d *draft) choosePreset(r Request, dir string) (models []*model, format engine.Format, err error) {
 	if r.Preset != "" {
 		if d.Preset, err = configs.Load(r.Preset); err != nil {
 			return nil, "", err
 		}
-		if format = map[string]sources.Format{"llama.cpp": sources.GGUF, "halogen": sources.HGN}[d.Preset.Engine]; format == "" {
+		if format = map[string]engine.Format{"llama.cpp": engine.GGUF, "halogen": engine.HGN}[d.Preset.Engine]; format == "" {
 			return nil, "", fmt.Errorf("a folder is for llama.cpp or halogen; run `census init --preset %s` and edit its paths", r.Preset)
 		}
 	}
@@ -95,7 +96,7 @@ func (d *draft) choosePreset(r Request, dir string) (models []*model, format sou
 		return nil, "", err
 	}
 	if d.Preset == nil {
-		if d.Preset, err = configs.Load(map[sources.Format]string{sources.GGUF: r.llamaPreset(), sources.HGN: "halogen"}[format]); err != nil {
+		if d.Preset, err = configs.Load(map[engine.Format]string{engine.GGUF: r.llamaPreset(), engine.HGN: "halogen"}[format]); err != nil {
 			return nil, "", err
 		}
 	}
@@ -104,7 +105,7 @@ func (d *draft) choosePreset(r Request, dir string) (models []*model, format sou
 }
 
 // chooseEntries keeps a damaged file among the candidates: it may be a download, and otherwise verify reports it.
-func (d *draft) chooseEntries(dir string, format sources.Format, models []*model) {
+func (d *draft) chooseEntries(dir string, format engine.Format, models []*model) {
 	kept, named := []*model{d.reference}, []sources.Model{{Path: d.reference.path}}
 	for _, m := range models {
 		switch {

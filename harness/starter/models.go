@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"census/harness/engine"
 	"census/harness/engine/llamacpp"
 	"census/harness/gguf"
 	"census/harness/inspect/verdict"
@@ -29,25 +30,25 @@ type model struct {
 }
 
 // findModels prefers .hgn files, which only halogen runs, unless the format is given.
-func findModels(dir string, format sources.Format) ([]*model, sources.Format, error) {
+func findModels(dir string, format engine.Format) ([]*model, engine.Format, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, "", fmt.Errorf("%s is not a folder; name the one that holds your checkpoints, or choose a preset with --preset", dir)
 	}
-	formats := []sources.Format{sources.HGN, sources.GGUF}
+	formats := []engine.Format{engine.HGN, engine.GGUF}
 	if format != "" {
-		formats = []sources.Format{format}
+		formats = []engine.Format{format}
 	}
 	found, err := sources.MatchFolder(dir, formats)
 	if err != nil {
 		return nil, "", err
 	}
-	byFormat := map[sources.Format][]*model{}
+	byFormat := map[engine.Format][]*model{}
 	for _, match := range found.Models {
-		format := sources.FormatOf(match.Path)
+		format := engine.FormatOf(match.Path)
 		byFormat[format] = append(byFormat[format], &model{path: match.Path})
 	}
-	if format = sources.GGUF; len(byFormat[sources.HGN]) > 0 {
-		format = sources.HGN
+	if format = engine.GGUF; len(byFormat[engine.HGN]) > 0 {
+		format = engine.HGN
 	}
 	for _, m := range byFormat[format] {
 		m.fault = m.read()
@@ -56,7 +57,7 @@ func findModels(dir string, format sources.Format) ([]*model, sources.Format, er
 }
 
 func (m *model) read() error {
-	if sources.FormatOf(m.path) == sources.HGN {
+	if engine.FormatOf(m.path) == engine.HGN {
 		info, err := os.Stat(m.path)
 		if err == nil {
 			m.precision = float64(info.Size())
@@ -102,7 +103,7 @@ func chooseReference(models []*model) (*model, error) {
 }
 
 // globFor finds a pattern within dir that matches the kept models and no other, or returns "".
-func globFor(dir string, format sources.Format, kept []*model) string {
+func globFor(dir string, format engine.Format, kept []*model) string {
 	prefix, folders := filepath.Base(kept[0].path), ""
 	for _, m := range kept {
 		for !strings.HasPrefix(filepath.Base(m.path), prefix) {
@@ -115,7 +116,7 @@ func globFor(dir string, format sources.Format, kept []*model) string {
 	prefix = prefix[:strings.LastIndexAny(prefix, "-_.")+1]
 	for _, start := range []string{"", sources.Escape(prefix)} {
 		pattern := filepath.Join(dir, folders+start+"*"+string(format))
-		if found, err := sources.MatchLocal(pattern, []sources.Format{format}); err == nil && len(found.Models) == len(kept) {
+		if found, err := sources.MatchLocal(pattern, []engine.Format{format}); err == nil && len(found.Models) == len(kept) {
 			return pattern
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"census/harness/config"
 	"census/harness/corpus"
 	democorpus "census/harness/demo/corpus"
+	"census/harness/engine"
 	"census/harness/inspect"
 	"census/harness/sources"
 )
@@ -98,7 +99,7 @@ func (d *draft) chooseCorpus(named string) (bytes int, err error) {
 func (d *draft) check(ctx context.Context, file string, text []byte) error {
 	cfg, err := config.Parse(file, text)
 	if err == nil {
-		_, err = sources.Expand(ctx, cfg)
+		_, err = sources.Expand(ctx, cfg, []engine.Format{engine.FormatOf(d.reference.path)})
 		err = cmp.Or(err, cfg.Err())
 	}
 	if err == nil && (string(cfg.Checkpoints[0].Path) != d.reference.path || string(cfg.Corpora[0].Path) != d.corpus) {

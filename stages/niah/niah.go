@@ -37,6 +37,7 @@ var Stage = harness.Stage{
 	Section:  section,
 	Settings: Settings{},
 	Words:    []string{section, wordReference, wordCandidates},
+	Measures: map[evidence.Stage][]evidence.Metric{evidence.StageNiah: {evidence.Hits, evidence.Cases, evidence.HitRate}},
 	Plan:     plan,
 }
 

@@ -22,7 +22,17 @@ const (
 )
 
 // Stage is this stage's entry in the list of stages.
-var Stage = harness.Stage{Section: section, Settings: engine.ScoreSettings{}, Words: []string{wordRef, wordCand}, Plan: plan}
+var Stage = harness.Stage{
+	Section: section, Settings: engine.ScoreSettings{}, Words: []string{wordRef, wordCand}, Plan: plan,
+	Measures: map[evidence.Stage][]evidence.Metric{
+		evidence.StageRef: {evidence.PPL, evidence.NLL, evidence.Positions}, evidence.StageCand: compared, evidence.StageFloor: compared,
+	},
+}
+
+var compared = []evidence.Metric{
+	evidence.PPL, evidence.NLL, evidence.Positions, evidence.PPLRatio, evidence.KLMean, evidence.KLMedian,
+	evidence.KLP90, evidence.KLP99, evidence.KLMax, evidence.Top1, evidence.DPMean, evidence.DPRMS,
+}
 
 func plan(request harness.Request) ([]*harness.Task, error) {
 	cfg := request.Config

@@ -38,7 +38,10 @@ const (
 )
 
 // Stage is this stage's entry in the list of stages.
-var Stage = harness.Stage{Section: section, Settings: Settings{}, Words: []string{section}, Plan: plan}
+var Stage = harness.Stage{
+	Section: section, Settings: Settings{}, Words: []string{section}, Plan: plan,
+	Measures: map[evidence.Stage][]evidence.Metric{section: {evidence.ChecksFailed}},
+}
 
 func plan(request harness.Request) ([]*harness.Task, error) {
 	cfg := request.Config

@@ -21,7 +21,10 @@ type Settings struct {
 }
 
 // Stage is this stage's entry in the list of stages.
-var Stage = harness.Stage{Section: word, Settings: Settings{}, Words: []string{word}, Plan: plan}
+var Stage = harness.Stage{
+	Section: word, Settings: Settings{}, Words: []string{word}, Plan: plan,
+	Measures: map[evidence.Stage][]evidence.Metric{evidence.StageVerify: {evidence.ChecksFailed}},
+}
 
 func plan(request harness.Request) ([]*harness.Task, error) {
 	var settings Settings

@@ -14,6 +14,7 @@ import (
 	"census/harness/corpus"
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/hgn"
 	"census/harness/podman"
 )
 
@@ -84,7 +85,7 @@ func (p *payload) checkLoadable(s *engine.Session) error {
 			Then("download the tokenizer folder there, or name it in the checkpoint's `tokenizer`")
 	case p.gguf && p.path(roleHead) == "":
 		return evidence.Problemf(evidence.CauseBadInput, "halogen cannot load a GGUF without its draft head").
-			Then("download %s into %s", headName, p.dir)
+			Then("download %s into %s", hgn.HeadName, p.dir)
 	case p.modelID == w4bID && p.path(roleOverlay) == "" && p.knobs[envOverlay] == "":
 		s.Noticef("this checkpoint has w4b's model id but no .overlay.hgn beside it; w4b scores 6 to 9%% worse without one")
 	}

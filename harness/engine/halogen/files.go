@@ -14,6 +14,7 @@ import (
 	"census/harness/engine"
 	"census/harness/evidence"
 	"census/harness/gguf"
+	"census/harness/hgn"
 )
 
 // Roles of a checkpoint's other files. A prefix is followed by the name that the engine looks for.
@@ -27,31 +28,6 @@ const (
 	prefixTokenizer = "tokenizer/"
 	roleVocabulary  = prefixTokenizer + "tokenizer.json"
 )
-
-// Names that the engine looks for beside a checkpoint.
-const (
-	tableName  = "qwen38-flash-next-ngram.hgn"
-	headName   = "qwen38-flash-next-mtp.hgn"
-	visionName = "qwen38-flash-next-vision.hgn"
-)
-
-var drafterNames = []string{"qwen38-flash-next-drafter-r2-ht4.hgn", "qwen38-flash-next-drafter-r2.hgn"}
-
-func overlayName(weights string) string { return strings.TrimSuffix(weights, ".hgn") + ".overlay.hgn" }
-
-// Sidecars names the files that the engine picks up if they lie beside weights of this name. The folder "tokenizer" is the other such thing.
-func Sidecars(weights string) []string {
-	if filepath.Ext(weights) == ".gguf" {
-		return []string{headName, overlayName(weights)}
-	}
-	return append([]string{tableName, overlayName(weights)}, drafterNames...)
-}
-
-// Companion reports whether a file of this name goes with a checkpoint and is not one itself.
-func Companion(name string) bool {
-	return slices.Contains([]string{tableName, headName, visionName}, name) ||
-		strings.HasPrefix(name, "qwen38-flash-next-drafter-") || strings.Contains(name, ".overlay") && filepath.Ext(name) == ".hgn"
-}
 
 // payload is a checkpoint with all that the engine reads along with it. Its paths keep
 // their symlinks, because the engine finds files by name.
@@ -83,16 +59,16 @@ func (h halogen) payload(checkpoint config.Checkpoint) (p payload, err error) {
 	case checkpoint.NgramTable != "":
 		p.add(roleTable, string(checkpoint.NgramTable))
 	case !p.gguf && !p.ownTable:
-		p.addBeside(roleTable, tableName)
+		p.addBeside(roleTable, hgn.TableName)
 	}
 	if p.knobs[envOverlay] == "" {
-		p.addBeside(roleOverlay, overlayName(filepath.Base(p.path(evidence.RoleWeights))))
-		for _, name := range drafterNames {
+		p.addBeside(roleOverlay, hgn.OverlayName(filepath.Base(p.path(evidence.RoleWeights))))
+		for _, name := range hgn.DrafterNames {
 			p.addBeside(prefixDrafter+name, name)
 		}
 	}
 	if slices.Contains([]string{"1", "auto", "yes", "true"}, p.knobs[envVision]) {
-		p.addBeside(prefixKnob+envVision, visionName)
+		p.addBeside(prefixKnob+envVision, hgn.VisionName)
 	}
 	p.addKnobFiles()
 	if err := p.addTokenizer(string(checkpoint.Tokenizer)); err != nil {
@@ -108,7 +84,7 @@ func (p *payload) addGGUF(weights string) {
 		p.add(fmt.Sprintf("%s.%d", evidence.RoleWeights, i+2), shard)
 	}
 	if p.knobs[envHead] == "" {
-		p.addBeside(roleHead, headName)
+		p.addBeside(roleHead, hgn.HeadName)
 	}
 	// The engine loads a repacked copy in place of the shards, trusting only their sizes and times.
 	name := filepath.Base(shards[0])

@@ -12,6 +12,7 @@ import (
 	"census/harness/engine"
 	"census/harness/engine/halogen/standin"
 	"census/harness/evidence"
+	"census/harness/hgn"
 	"census/harness/podman"
 )
 
@@ -20,25 +21,25 @@ func folder(t *testing.T) string {
 	dir := t.TempDir()
 	write(t, dir, map[string]string{
 		"m/v2.hgn": string(standin.Weights{}.Bytes()), "m/w4b.hgn": string(standin.Weights{OwnTable: true, ModelID: w4bID}.Bytes()),
-		"m/w4b.overlay.hgn": "", "m/speed.hgn": "", "m/" + tableName: "", "m/" + headName: "", "m/" + visionName: "",
+		"m/w4b.overlay.hgn": "", "m/speed.hgn": "", "m/" + hgn.TableName: "", "m/" + hgn.HeadName: "", "m/" + hgn.VisionName: "",
 		"m/q-00001-of-00002.gguf": "GGUF", "m/q-00002-of-00002.gguf": "GGUF", "m/r.gguf": "GGUF", "m/r.hgn": "", "m/r.hgn.json": "",
 		"m/tokenizer/tokenizer.json": "", "m/tokenizer/.DS_Store": "",
 		"other/table.hgn": "", "other/tokenizer.json": "", "other/chat_template.jinja": "",
-		"lone/v2.hgn": "damaged", "lone/" + drafterNames[1]: "", "corpus.txt": "a b",
+		"lone/v2.hgn": "damaged", "lone/" + hgn.DrafterNames[1]: "", "corpus.txt": "a b",
 	})
 	return dir
 }
 
 func TestFilesAreAllThatTheEnginePicksUp(t *testing.T) {
 	dir := folder(t)
-	const table, tokenizer, head = "ngram_table=m/" + tableName, "tokenizer/tokenizer.json=m/tokenizer/tokenizer.json", "draft_head=m/" + headName
+	const table, tokenizer, head = "ngram_table=m/" + hgn.TableName, "tokenizer/tokenizer.json=m/tokenizer/tokenizer.json", "draft_head=m/" + hgn.HeadName
 	for checkpoint, want := range map[string][]string{
 		"{path: m/v2.hgn}":  {"weights=m/v2.hgn", table, tokenizer},
 		"{path: m/w4b.hgn}": {"weights=m/w4b.hgn", "overlay=m/w4b.overlay.hgn", tokenizer},
 		"{path: m/w4b.hgn, knobs: {HALOGEN_CK_OVERLAY: none}}":              {"weights=m/w4b.hgn", tokenizer},
 		"{path: m/w4b.hgn, knobs: {HALOGEN_CK_OVERLAY: /models/speed.hgn}}": {"weights=m/w4b.hgn", "overlay=m/speed.hgn", tokenizer},
 		"{path: m/v2.hgn, knobs: {HALOGEN_VISION_TOWER: 1, HALOGEN_MATMUL_TUNING_FILE: /models/speed.hgn}}": {
-			"weights=m/v2.hgn", table, "knob/HALOGEN_VISION_TOWER=m/" + visionName, "knob/HALOGEN_MATMUL_TUNING_FILE=m/speed.hgn", tokenizer,
+			"weights=m/v2.hgn", table, "knob/HALOGEN_VISION_TOWER=m/" + hgn.VisionName, "knob/HALOGEN_MATMUL_TUNING_FILE=m/speed.hgn", tokenizer,
 		},
 		"{path: m/v2.hgn, ngram_table: other/table.hgn, tokenizer: other}": {
 			"weights=m/v2.hgn", "ngram_table=other/table.hgn",
@@ -46,7 +47,7 @@ func TestFilesAreAllThatTheEnginePicksUp(t *testing.T) {
 		},
 		"{path: m/q-00002-of-00002.gguf}": {"weights=m/q-00001-of-00002.gguf", "weights.2=m/q-00002-of-00002.gguf", head, tokenizer},
 		"{path: m/r.gguf}":                {"weights=m/r.gguf", head, "repack_cache=m/r.hgn", tokenizer},
-		"{path: lone/v2.hgn}":             {"weights=lone/v2.hgn", "drafter/" + drafterNames[1] + "=lone/" + drafterNames[1]},
+		"{path: lone/v2.hgn}":             {"weights=lone/v2.hgn", "drafter/" + hgn.DrafterNames[1] + "=lone/" + hgn.DrafterNames[1]},
 	} {
 		h := configure(t, dir, "checkpoints: {a: "+checkpoint+"}")
 		require.NoError(t, h.cfg.Err())
@@ -112,7 +113,7 @@ func TestNothingLoadsWithoutItsFiles(t *testing.T) {
 		cause              evidence.Cause
 	}{
 		"tokenizer":    {path: "m/v2.hgn", remove: "m/tokenizer", cause: evidence.CauseBadInput},
-		"draft head":   {path: "m/r.gguf", remove: "m/" + headName, cause: evidence.CauseBadInput},
+		"draft head":   {path: "m/r.gguf", remove: "m/" + hgn.HeadName, cause: evidence.CauseBadInput},
 		"late overlay": {path: "m/v2.hgn", remove: "other", late: "m/v2.overlay.hgn", cause: evidence.CauseFileChanged},
 	} {
 		dir := folder(t)
@@ -134,11 +135,4 @@ func TestW4bWithoutItsOverlayIsNoticed(t *testing.T) {
 	require.NoError(t, os.Remove(filepath.Join(dir, "m/w4b.overlay.hgn")))
 	_, said, _ = dryScore(t, h, func() {})
 	assert.Len(t, said.notices, 1)
-}
-
-func TestSidecarsAreCompanions(t *testing.T) {
-	for _, name := range append(Sidecars("a.hgn"), headName, visionName, "a.overlay-speed.hgn") {
-		assert.True(t, Companion(name), name)
-	}
-	assert.False(t, Companion("qwen38-flash-next-v2.hgn"))
 }

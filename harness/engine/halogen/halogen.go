@@ -15,7 +15,7 @@ import (
 )
 
 // Definition is this engine's entry in the list of engines.
-var Definition = engine.Definition{Name: "halogen", New: newEngine}
+var Definition = engine.Definition{Name: "halogen", Formats: []engine.Format{engine.HGN, engine.GGUF}, New: newEngine}
 
 // The variables that census reads or sets.
 const (

@@ -6,6 +6,7 @@ import (
 
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/hgn"
 )
 
 const (
@@ -52,7 +53,7 @@ var markers = sync.OnceValue(func() []engine.Marker {
 			"this checkpoint's tokens are not the reference's, so KL cannot be measured", "give both the same `tokenizer`"),
 		marker(unindented+`(the n-gram table .*is not in|does not carry the model's lookup table)`, evidence.CauseBadInput,
 			"the engine found no n-gram table",
-			"download "+tableName+" beside the checkpoint, or name it in the checkpoint's `ngram_table`"),
+			"download "+hgn.TableName+" beside the checkpoint, or name it in the checkpoint's `ngram_table`"),
 		marker(`^(ppl: .* tokenizes to \d+ ids; need|niah: the filler is \d+ ids)`, evidence.CauseBadInput,
 			"the corpus is too short", "give one of at least 256 tokens"),
 		marker(`^halogen \w+: .* is not there`, evidence.CausePermission,

@@ -10,7 +10,10 @@ import (
 )
 
 // Definition is this engine's entry in the list of engines.
-var Definition = engine.Definition{Name: "llama.cpp", New: func(cfg *config.Config) engine.Engine { return New(cfg) }}
+var Definition = engine.Definition{
+	Name: "llama.cpp", Formats: []engine.Format{engine.GGUF},
+	New: func(cfg *config.Config) engine.Engine { return New(cfg) },
+}
 
 // Engine verifies, scores and serves GGUF checkpoints.
 type Engine struct {

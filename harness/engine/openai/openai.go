@@ -15,7 +15,10 @@ import (
 )
 
 // Definition is this engine's entry in the list of engines.
-var Definition = engine.Definition{Name: "openai", New: func(cfg *config.Config) engine.Engine { return New(cfg) }}
+var Definition = engine.Definition{
+	Name: "openai", Formats: []engine.Format{engine.GGUF, engine.Folder},
+	New: func(cfg *config.Config) engine.Engine { return New(cfg) },
+}
 
 // Engine serves checkpoints, and does nothing else: the routes give no probabilities for a prompt's tokens.
 type Engine struct {

@@ -1,0 +1,35 @@
+// Package hgn knows the names of the files that are published beside halogen's .hgn checkpoints.
+package hgn
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Names that the engine looks for beside a checkpoint.
+const (
+	TableName  = "qwen38-flash-next-ngram.hgn"
+	HeadName   = "qwen38-flash-next-mtp.hgn"
+	VisionName = "qwen38-flash-next-vision.hgn"
+)
+
+// DrafterNames are the files that only the server picks up.
+var DrafterNames = []string{"qwen38-flash-next-drafter-r2-ht4.hgn", "qwen38-flash-next-drafter-r2.hgn"}
+
+// OverlayName is the file whose tensors replace those of the weights whenever it exists.
+func OverlayName(weights string) string { return strings.TrimSuffix(weights, ".hgn") + ".overlay.hgn" }
+
+// Sidecars names the files that the engine picks up if they lie beside weights of this name. The folder "tokenizer" is the other such thing.
+func Sidecars(weights string) []string {
+	if filepath.Ext(weights) == ".gguf" {
+		return []string{HeadName, OverlayName(weights)}
+	}
+	return append([]string{TableName, OverlayName(weights)}, DrafterNames...)
+}
+
+// Companion reports whether a file of this name goes with a checkpoint and is not one itself.
+func Companion(name string) bool {
+	return slices.Contains([]string{TableName, HeadName, VisionName}, name) ||
+		strings.HasPrefix(name, "qwen38-flash-next-drafter-") || strings.Contains(name, ".overlay") && filepath.Ext(name) == ".hgn"
+}
