@@ -203,10 +203,12 @@ func TestARealModelFindsItsCodes(t *testing.T) {
 	t.Parallel()
 	h := testhost.Podman(t)
 	configureLlama(h, toolbox.NewestLlama, "checkpoints: {smol: "+smoltest.Model(t)+"}\n"+
-		"stages: {niah: {depths: [140], positions: [0.5]}, probe: {lengths: [128], repeats: 1}}")
+		"stages: {niah: {depths: [200], positions: [0.5]}, probe: {lengths: [128, 200], repeats: 1}}")
 	results := servertest.Results(t, h, h.Census("run", "--json", "niah", "probe").Exits(0).Record())
 	assert.GreaterOrEqual(t, results["niah smol"].Metrics[evidence.Hits], 2.0)
-	assert.Equal(t, evidence.Hit, lengthsOf(t, results["probe smol"])[0].Outcome)
+	lengths := lengthsOf(t, results["probe smol"])
+	assert.Contains(t, lengths[0].Reason, "too short")
+	assert.Equal(t, evidence.Hit, lengths[1].Outcome)
 }
 
 func TestProbeOnTheHalogenStandIn(t *testing.T) {

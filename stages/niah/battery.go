@@ -17,7 +17,7 @@ import (
 
 const (
 	// batteryVersion is raised by hand whenever the prompts or the scoring change.
-	batteryVersion   = "census 1"
+	batteryVersion   = "census 2"
 	defaultMaxTokens = 4096
 )
 

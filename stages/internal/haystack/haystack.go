@@ -66,7 +66,7 @@ func (h *Haystack) Prompt(needle Needle) string {
 		done = at
 	}
 	prompt.WriteString(text[done:] + strings.Repeat(" a", h.words) + strings.Repeat("7", h.digits))
-	fmt.Fprintf(&prompt, "\n\nWhat is the secret code of the %s door? Answer with the code only.", needle.Door)
+	fmt.Fprintf(&prompt, "\n\nAnswer with the code only. What is the secret code of the %s door?", needle.Door)
 	return prompt.String()
 }
 
