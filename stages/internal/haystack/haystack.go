@@ -65,7 +65,8 @@ func (h *Haystack) Prompt(needle Needle) string {
 		fmt.Fprintf(&prompt, "%s\nThe secret code of the %s door is %s.\n", text[done:at], n.Door, n.Code)
 		done = at
 	}
-	prompt.WriteString(text[done:] + strings.Repeat(" a", h.words) + strings.Repeat("7", h.digits))
+	// Padding follows a word. After white space, its first piece would split that run and add two tokens.
+	prompt.WriteString(text[done:] + "\nEnd" + strings.Repeat(" a", h.words) + strings.Repeat("7", h.digits))
 	fmt.Fprintf(&prompt, "\n\nAnswer with the code only. What is the secret code of the %s door?", needle.Door)
 	return prompt.String()
 }

@@ -51,6 +51,15 @@ func TestFitIsExactForAnyTokenizerAndText(t *testing.T) {
 	}
 }
 
+func TestFitIsExactWherePaddingWouldSplitARunOfWhiteSpace(t *testing.T) {
+	counter := func(_ context.Context, prompt string) (int, error) { return tokenizers["pieces"](prompt), nil }
+	for extra := range 300 {
+		h := New(strings.Repeat("a line\n", 50), 1, 1)
+		bare := tokenizers["pieces"](h.Prompt(h.Needles[0]))
+		require.NoError(t, h.Fit(t.Context(), counter, h.Needles[0], bare+extra))
+	}
+}
+
 func TestNeedlesLieAtTheirPositions(t *testing.T) {
 	h := New(Prose(9000), 3, 0.95, 0.05, 0.5)
 	counts := 0
