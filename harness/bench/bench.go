@@ -91,7 +91,11 @@ func (b *bench) writeToys(vocabulary int) error {
 
 // writeReal makes F16.gguf, the demo's model, and a file for each quantisation.
 func (b *bench) writeReal(quantisations ...string) error {
-	source, err := smol.Fetch(b.ctx, filepath.Join(b.box.Dir, "models"), nil)
+	models := filepath.Join(b.box.Dir, "models")
+	if err := os.MkdirAll(models, 0o755); err != nil {
+		return err
+	}
+	source, err := smol.Fetch(b.ctx, models, nil)
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func (b *bench) logits() ([]line, error) {
 }
 
 func (b *bench) forward() ([]line, error) {
-	if err := errors.Join(b.writeReal("Q8_0"), b.writeText(realText(16))); err != nil {
+	if err := errors.Join(b.writeReal("Q8_0"), b.writeText(realText(12*seq))); err != nil {
 		return nil, err
 	}
 	half, seconds, err := b.scoreBoth(b.repeats, seq, "F16", "Q8_0")
@@ -196,10 +196,11 @@ func (b *bench) containers() ([]line, error) {
 }
 
 func (b *bench) sweep() ([]line, error) {
-	const windows, depth = 96, 1024
+	// Short windows keep the sweep to minutes on a CPU, while leaving --quick something to skip.
+	const windows, seq, depth = 192, 128, 1024
 	models := []string{"F16", "Q8_0", "Q6_K", "Q5_K_M", "Q2_K"}
-	err := errors.Join(b.writeReal(models[1:]...), b.writeText(realText(windows)),
-		b.configure(fmt.Sprintf("stages: {niah: {depths: [%d]}}\ngates: {kl_mean: {max: 0.1}}", depth), models...))
+	err := errors.Join(b.writeReal(models[1:]...), b.writeText(realText(windows*seq)),
+		b.configure(fmt.Sprintf("stages: {ppl: {seq: %d}, niah: {depths: [%d]}}\ngates: {kl_mean: {max: 0.1}}", seq, depth), models...))
 	if err != nil {
 		return nil, err
 	}
@@ -215,16 +216,18 @@ func (b *bench) sweep() ([]line, error) {
 	replaceOne := func() error {
 		return errors.Join(night(), b.tool("llama-quantize", "/work/F16.gguf", "/work/Q5_K_M.gguf", "Q5_K_S"))
 	}
-	seconds, err := race(1, script, b.cold(new(evidence.Run), "all", "--quick"), replaceOne, night, night)
+	var first evidence.Run
+	seconds, err := race(1, script, b.cold(&first, "all", "--quick"), replaceOne, night, night)
 	if err != nil {
 		return nil, err
 	}
+	scored := first.Results[len(models)].Metrics[evidence.Positions] // the reference's, after each file's verify
 	return []line{
-		timed(fmt.Sprintf("First sweep of 5 files with `--quick`, about %d windows, retrieval at %d", windows, depth), seconds[0], seconds[1], "2x"),
+		timed(fmt.Sprintf("First sweep of 5 files: `--quick` on %.0f windows of %d, and retrieval", scored/(seq/2-1), seq), seconds[0], seconds[1], "2x"),
 		timed("The next night, one candidate changed", seconds[0], seconds[3], "4x"),
 		timed("The next night, nothing changed", seconds[0], seconds[4], "under 1 s"),
 	}, nil
 }
 
-// realText is the bytes of English that the demo's model cuts into about so many windows.
-func realText(windows int) int { return int(float64(windows*seq) * 4.3) }
+// realText is the bytes of English that the demo's model cuts into about so many tokens.
+func realText(tokens int) int { return int(float64(tokens) * 4.3) }
