@@ -104,7 +104,15 @@ func (p prober) askWithoutFiller(ctx context.Context, client *chat.Client) (Retr
 		budget = min(budget, client.Context/2)
 	}
 	answer, err := (&haystack.Asker{Client: client}).Ask(ctx, h, h.Needles[0], budget)
-	return Retrieval{answer.Outcome, h.Needles[0].Code, answer.Text}, err
+	return retrievalOf(answer, h.Needles[0]), err
+}
+
+// retrievalOf takes a loop for a miss. A broken checkpoint seldom ends its reply, and must not pass as inconclusive.
+func retrievalOf(answer haystack.Answer, needle haystack.Needle) Retrieval {
+	if answer.Stuck {
+		answer.Outcome = evidence.Miss
+	}
+	return Retrieval{answer.Outcome, needle.Code, answer.Text}
 }
 
 func (p prober) try(ctx context.Context, client *chat.Client, length *Length) error {
@@ -134,7 +142,7 @@ func (p prober) try(ctx context.Context, client *chat.Client, length *Length) er
 	if err != nil {
 		return err
 	}
-	length.Accepted, length.Retrieval = true, Retrieval{answer.Outcome, needle.Code, answer.Text}
+	length.Accepted, length.Retrieval = true, retrievalOf(answer, needle)
 	length.ServedContext, length.CacheBytes, length.PeakBytes = client.Context, client.Endpoint.CacheBytes, client.Endpoint.PeakBytes()
 	if len(length.PrefillSeconds) > 0 {
 		length.TokensPerSecond = float64(length.PromptTokens) / median(length.PrefillSeconds)

@@ -33,7 +33,7 @@ type Settings struct {
 const (
 	section = "probe"
 	// probeVersion is raised by hand whenever the prompts or the scoring change.
-	probeVersion = "2"
+	probeVersion = "3"
 	maxRepeats   = 100
 )
 

@@ -93,6 +93,12 @@ func TestAMissedCodeFailsAndAnUnfinishedReplyDoesNot(t *testing.T) {
 	assert.Contains(t, got.Checks[1].Detail, "inconclusive")
 }
 
+func TestAModelThatLoopsFails(t *testing.T) {
+	got := (&servertest.Server{Fault: "loops"}).Start(t).Measure(t, Stage, "stages: {probe: {lengths: [512]}}")
+	assert.Equal(t, evidence.Failed, got.Status)
+	assert.Equal(t, evidence.Miss, detailsOf(t, got).Lengths[0].Outcome)
+}
+
 func TestItIsInAllOnlyWhenListed(t *testing.T) {
 	for more, words := range map[string][]string{"": {"probe"}, "stages: {probe: }": {"probe", "all"}} {
 		tasks, cfg := servertest.Plan(t, Stage, "http://127.0.0.1:1", more)

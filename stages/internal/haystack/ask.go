@@ -19,6 +19,8 @@ type Answer struct {
 	Text string
 	// Tokens is the server's count of the prompt.
 	Tokens int
+	// Stuck marks an answer that ran out of tokens in a loop, so that more would not help.
+	Stuck bool
 }
 
 // Asker asks one model for needles. It grants tokens in steps, so that a model that
@@ -55,7 +57,8 @@ func (a *Asker) Ask(ctx context.Context, h *Haystack, needle Needle, budget int)
 			return Answer{}, err
 		}
 		a.thinks = a.thinks || reply.Thought()
-		answer := Answer{score(reply, needle.Code), a.Client.Redact(reply.Text), reply.Usage.Prompt}
+		answer := Answer{Outcome: score(reply, needle.Code), Text: a.Client.Redact(reply.Text), Tokens: reply.Usage.Prompt}
+		answer.Stuck = answer.Outcome == evidence.Truncated && !a.thinks && loops(reply.Text)
 		if reply.Reasoning != "" {
 			answer.Text = "<think>" + a.Client.Redact(reply.Reasoning) + "</think>" + answer.Text
 		}
@@ -64,7 +67,7 @@ func (a *Asker) Ask(ctx context.Context, h *Haystack, needle Needle, budget int)
 				return Answer{}, err
 			}
 		}
-		if answer.Outcome != evidence.Truncated || granted == budget || !a.thinks && loops(reply.Text) {
+		if answer.Outcome != evidence.Truncated || granted == budget || answer.Stuck {
 			return answer, nil
 		}
 	}
