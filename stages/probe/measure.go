@@ -94,6 +94,9 @@ func (l *Length) reject(ctx context.Context, err error) bool {
 	if refusal, refused := errors.AsType[*chat.Refusal](err); refused {
 		return problem.Cause != evidence.CausePermission && refusal.Status != http.StatusTooManyRequests
 	}
+	if problem.Cause == evidence.CauseDiskFull {
+		return false
+	}
 	died := errors.As(err, new(*engine.ExitError)) || errors.As(err, new(*chat.NoReply))
 	return ctx.Err() == nil && (died || problem.Cause == evidence.CauseBadInput)
 }

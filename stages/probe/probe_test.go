@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"census/harness/engine"
 	"census/harness/evidence"
 	"census/stages/internal/servertest"
 )
@@ -52,6 +53,13 @@ func TestAServerThatDiesLeavesTheShorterLengths(t *testing.T) {
 	for _, length := range lengths[1:] {
 		assert.False(t, length.Accepted)
 		assert.Contains(t, length.Reason, "did not answer")
+	}
+}
+
+func TestAFullDiskIsNoFindingAboutALength(t *testing.T) {
+	for cause, finding := range map[evidence.Cause]bool{evidence.CauseOutOfMemory: true, evidence.CauseDiskFull: false} {
+		died := &engine.ExitError{Code: 1, Problem: evidence.Problemf(cause, "the server died")}
+		assert.Equal(t, finding, new(Length).reject(t.Context(), died), cause)
 	}
 }
 
