@@ -35,7 +35,7 @@ type Settings struct {
 const (
 	section = "api"
 	// checksVersion is raised by hand whenever a check or its texts change.
-	checksVersion = "1"
+	checksVersion = "2"
 )
 
 // Stage is this stage's entry in the list of stages.

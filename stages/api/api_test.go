@@ -114,6 +114,7 @@ func TestEveryCheckFindsItsFault(t *testing.T) {
 		{number: 28, want: fail, fault: "error is a string"},
 		{number: 28, want: warning, fault: "error has only a message"},
 		{number: 29, want: warning, fault: "dies of a bad temperature", also: []int{23}},
+		{number: 29, want: fail, fault: "dies of a stop on the last token", also: []int{18}},
 		{number: 30, want: warning, fault: "reload takes anything", also: []int{31}},
 		{number: 31, want: warning, fault: "reload does nothing"},
 	} {

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"slices"
 )
 
 // check is one question about a server. Its number is its place in checks.
@@ -66,6 +68,7 @@ func (s *suite) run(ctx context.Context, findings [][]finding) error {
 			order = append(order, number)
 		}
 	}
+	badInput := slices.Index(order, emptyInputCheck)
 	for done, number := range order {
 		s.client.Step("checking", done, len(order))
 		found := []finding{skip("the server had stopped answering")}
@@ -74,6 +77,9 @@ func (s *suite) run(ctx context.Context, findings [][]finding) error {
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
+		}
+		if s.gone && done < badInput {
+			s.lostIn = cmp.Or(s.lostIn, number)
 		}
 		for _, f := range found {
 			f.detail = s.client.Redact(f.detail)

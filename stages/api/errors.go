@@ -101,7 +101,10 @@ func (s *suite) survives(ctx context.Context) finding {
 		return skip("no route works")
 	}
 	x := s.send(ctx, requests[0])
-	if !x.OK() {
+	switch {
+	case s.lostIn > 0: // or the checks that it never faced would let the stage pass
+		return x.fail("it stopped answering in check %d, before any bad input", s.lostIn)
+	case !x.OK():
 		return x.unusable().softened()
 	}
 	return x.pass("")

@@ -36,6 +36,8 @@ type suite struct {
 	refusals []exchange
 	// gone marks a server that no longer answers, and changed one that may now serve another model.
 	gone, changed bool
+	// lostIn is the check in which the server stopped answering, if that was before any bad input.
+	lostIn int
 }
 
 // exchange is a request and what came of it.

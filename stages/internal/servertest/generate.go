@@ -22,6 +22,9 @@ const (
 // templateTokens is what the chat template adds.
 const templateTokens = 7
 
+// shortBudget is reached by the control of stage api, and not by a request that ends on a stop string.
+const shortBudget = 48
+
 var questionPattern = regexp.MustCompile(`What is the secret code of the (\w+) door`)
 
 func count(word string, words int) (tokens []string) {
@@ -75,6 +78,9 @@ func (s *Server) generate(in request) any {
 	prompt := tokenize(in.Prompt)
 	if len(in.Messages) > 0 {
 		prompt = append(count("template", templateTokens), tokenize(in.Messages[0].Content)...)
+	}
+	if in.Stop != nil && in.MaxTokens < shortBudget && s.has("dies of a stop on the last token") {
+		s.down = true
 	}
 	if refused := s.refuseGeneration(in, len(prompt)); refused != nil {
 		return *refused
