@@ -71,8 +71,12 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 
 func (s *Settings) check(cfg *config.Config) {
 	s.Embeddings = s.Embeddings || !s.Generation
-	if _, known := cfg.Checkpoint(s.ReloadTo); s.ReloadTo != "" && !known {
+	switch second, known := cfg.Checkpoint(s.ReloadTo); {
+	case s.ReloadTo == "":
+	case !known:
 		cfg.Problemf("stages.api.reload_to", "no checkpoint is called %q; name one under `checkpoints`", s.ReloadTo)
+	case second.Path.Remote():
+		cfg.Problemf("stages.api.reload_to", "a server cannot load %q from the Hub; name a checkpoint with a local path", s.ReloadTo)
 	}
 	if slices.ContainsFunc(s.Accept, func(number int) bool { return number < 1 || number > len(checks) }) {
 		cfg.Problemf("stages.api.accept", "list checks by their numbers, from 1 to %d", len(checks))

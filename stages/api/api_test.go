@@ -14,6 +14,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"census/harness"
+	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
 	"census/harness/gguf/toy"
@@ -206,4 +207,11 @@ func TestBadSettings(t *testing.T) {
 		_, cfg := servertest.Plan(t, Stage, "http://127.0.0.1:1", "stages: {api: {"+setting+"}}")
 		assert.ErrorContains(t, cfg.Err(), "stages.api."+setting[:5], setting)
 	}
+}
+
+func TestAReloadFromTheHubIsRefused(t *testing.T) {
+	cfg, err := config.Parse("census.yaml", []byte("engine: llama.cpp\nimage: i\ncache: c\ncheckpoints: {b: 'hf://owner/repo/b.gguf'}"))
+	require.NoError(t, err)
+	(&Settings{ReloadTo: "b", RequestTimeout: 1}).check(cfg)
+	assert.ErrorContains(t, cfg.Err(), "local path")
 }
