@@ -2,7 +2,6 @@ package halogen
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"os"
 	"path"
@@ -78,16 +77,13 @@ func (h halogen) payload(checkpoint config.Checkpoint) (p payload, err error) {
 }
 
 func (p *payload) addGGUF(weights string) {
-	shards := gguf.Shards(weights)
-	p.add(evidence.RoleWeights, shards[0])
-	for i, shard := range shards[1:] {
-		p.add(fmt.Sprintf("%s.%d", evidence.RoleWeights, i+2), shard)
-	}
+	shards := engine.ShardFiles(weights)
+	p.files = append(p.files, shards...)
 	if p.knobs[envHead] == "" {
 		p.addBeside(roleHead, hgn.HeadName)
 	}
 	// The engine loads a repacked copy in place of the shards, trusting only their sizes and times.
-	name := filepath.Base(shards[0])
+	name := filepath.Base(shards[0].Path)
 	shard, _ := gguf.ParseShard(name)
 	for _, stem := range []string{strings.TrimSuffix(name, ".gguf"), shard.Prefix} {
 		if isFile(filepath.Join(p.dir, stem+".hgn.json")) && p.path(roleRepack) == "" {

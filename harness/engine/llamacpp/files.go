@@ -2,7 +2,6 @@ package llamacpp
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,19 +20,12 @@ func (e *Engine) Files(checkpoint config.Checkpoint) ([]engine.File, error) {
 			Then("set `path` to %s", first)
 	}
 	var files []engine.File
-	for i, shard := range gguf.Shards(path) {
-		if _, err := os.Stat(shard); i == 0 || !errors.Is(err, fs.ErrNotExist) {
-			files = append(files, engine.File{Role: shardRole(i + 1), Path: shard})
+	for i, shard := range engine.ShardFiles(path) {
+		if _, err := os.Stat(shard.Path); i == 0 || !errors.Is(err, fs.ErrNotExist) {
+			files = append(files, shard)
 		}
 	}
 	return files, nil
-}
-
-func shardRole(number int) string {
-	if number == 1 {
-		return evidence.RoleWeights
-	}
-	return fmt.Sprintf("%s.%d", evidence.RoleWeights, number)
 }
 
 // shardBehind follows a link such as current.gguf as far as the name of a shard, if it leads to one.

@@ -79,7 +79,7 @@ func gather(scans map[string]*scan) split {
 		s.count = int(min(count, math.MaxUint16)) // llama.cpp keeps it in 16 bits
 	}
 	for number := 1; number <= s.count || len(s.shards)+len(s.broken) < len(scans); number++ {
-		switch one := scans[shardRole(number)]; {
+		switch one := scans[engine.ShardRole(number)]; {
 		case one != nil && one.err != nil:
 			s.broken[number], _ = errors.AsType[*gguf.FormatError](one.err)
 		case one != nil:

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"census/harness/config"
@@ -29,7 +28,7 @@ func (e *Engine) Files(checkpoint config.Checkpoint) ([]engine.File, error) {
 	return listFiles(string(checkpoint.Path))
 }
 
-func listFiles(source string) (files []engine.File, err error) {
+func listFiles(source string) ([]engine.File, error) {
 	info, err := os.Stat(source)
 	if err != nil {
 		return nil, err
@@ -37,14 +36,7 @@ func listFiles(source string) (files []engine.File, err error) {
 	if info.IsDir() {
 		return listFolder(source)
 	}
-	for i, shard := range gguf.Shards(source) {
-		role := evidence.RoleWeights
-		if i > 0 {
-			role += "." + strconv.Itoa(i+1)
-		}
-		files = append(files, engine.File{Role: role, Path: shard})
-	}
-	return files, nil
+	return engine.ShardFiles(source), nil
 }
 
 // listFolder leaves out hidden files, such as git's and the Hub client's.

@@ -1,6 +1,7 @@
 package llamacpp
 
 import (
+	"census/harness/engine"
 	"census/harness/evidence"
 	"census/harness/gguf"
 )
@@ -9,7 +10,7 @@ import (
 func Incomplete(headers []*gguf.Header) []string {
 	scans := map[string]*scan{}
 	for i, header := range headers {
-		scans[shardRole(i+1)] = &scan{header: header, weights: &gguf.WeightScan{}}
+		scans[engine.ShardRole(i+1)] = &scan{header: header, weights: &gguf.WeightScan{}}
 	}
 	s := gather(scans)
 	var reasons []string
