@@ -38,6 +38,11 @@ type Marker struct {
 	Problem evidence.Problem
 }
 
+// NewMarker is the marker for lines that match a pattern.
+func NewMarker(pattern string, cause evidence.Cause, message, next string) Marker {
+	return Marker{regexp.MustCompile(pattern), evidence.Problem{Cause: cause, Message: message, Next: next}}
+}
+
 // Process is a running container.
 type Process struct {
 	container Container
@@ -105,6 +110,9 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // Address is the host:port on loopback that reaches Spec.Port.
 func (p *Process) Address() string { return p.container.Address() }
 
+// ExitKilled is the exit code after SIGKILL.
+const ExitKilled = 128 + 9
+
 // ExitError is a container that ended badly.
 type ExitError struct {
 	Code    int
@@ -132,10 +140,8 @@ func Excerpt(lines []string) string {
 }
 
 // diskFull is the C library's wording, and so every engine's. It goes first, since an engine may misname what follows from it.
-var diskFull = Marker{
-	regexp.MustCompile(`(?i)no space left on device|disk quota exceeded`),
-	*evidence.Problemf(evidence.CauseDiskFull, "the disk is full").Then("free some space under the cache, for example with `census gc`"),
-}
+var diskFull = NewMarker(`(?i)no space left on device|disk quota exceeded`,
+	evidence.CauseDiskFull, "the disk is full", "free some space under the cache, for example with `census gc`")
 
 // Diagnose explains a non-zero exit from the engine's last lines.
 func Diagnose(exit podman.Exit, lines []string, markers []Marker) *evidence.Problem {
@@ -146,13 +152,12 @@ func Diagnose(exit podman.Exit, lines []string, markers []Marker) *evidence.Prob
 			}
 		}
 	}
-	const killed = 128 + 9
 	switch {
 	case exit.OOMKilled:
 		return evidence.Problemf(evidence.CauseOutOfMemory, "the kernel killed the engine for want of memory").
 			Then("free some memory, or use a shorter context")
-	case exit.Code == killed:
-		return evidence.Problemf(evidence.CauseOther, "the engine was killed (exit code %d)", killed).
+	case exit.Code == ExitKilled:
+		return evidence.Problemf(evidence.CauseOther, "the engine was killed (exit code %d)", ExitKilled).
 			Then("if nobody killed it, look for the out-of-memory killer in `journalctl -k`")
 	}
 	return evidence.Problemf(evidence.CauseOther, "the engine ended with exit code %d", exit.Code).

@@ -77,10 +77,10 @@ func (p prober) loadLongest(ctx context.Context, s *engine.Session, lengths []Le
 }
 
 // dependsOnLength reports whether a load that failed might work with less context.
+// Any kill counts, since rootless podman cannot tell the kernel's out-of-memory killer from another.
 func dependsOnLength(err error) bool {
-	const killed = 128 + 9 // rootless podman cannot tell the kernel's out-of-memory killer from any other
 	exit, exited := errors.AsType[*engine.ExitError](err)
-	return errors.As(err, new(*engine.ContextError)) || exited && (exit.Problem.Cause == evidence.CauseOutOfMemory || exit.Code == killed)
+	return errors.As(err, new(*engine.ContextError)) || exited && (exit.Problem.Cause == evidence.CauseOutOfMemory || exit.Code == engine.ExitKilled)
 }
 
 // reject records an error that is a finding about this length, and reports whether it is one.

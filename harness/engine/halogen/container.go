@@ -175,7 +175,7 @@ func runTool(ctx context.Context, s *engine.Session, spec podman.Spec) (string, 
 	}})
 	var exit *engine.ExitError
 	if errors.As(err, &exit) && exit.Code == frontEndKilled && exit.Problem.Cause == evidence.CauseOther {
-		killed := engine.Diagnose(podman.Exit{Code: 128 + 9}, nil, nil)
+		killed := engine.Diagnose(podman.Exit{Code: engine.ExitKilled}, nil, nil)
 		exit.Problem.Message, exit.Problem.Next = "the engine was killed", killed.Next
 	}
 	if stdout.Len() > 0 {

@@ -1,7 +1,6 @@
 package halogen
 
 import (
-	"regexp"
 	"sync"
 
 	"census/harness/engine"
@@ -22,42 +21,39 @@ const (
 
 // markers has causes before their consequences: a GPU fault is followed by all kinds of HIP errors.
 var markers = sync.OnceValue(func() []engine.Marker {
-	marker := func(pattern string, cause evidence.Cause, message, next string) engine.Marker {
-		return engine.Marker{Pattern: regexp.MustCompile(pattern), Problem: evidence.Problem{Cause: cause, Message: message, Next: next}}
-	}
 	return []engine.Marker{
-		marker(`^Memory critical error by agent`, evidence.CausePermission,
+		engine.NewMarker(`^Memory critical error by agent`, evidence.CausePermission,
 			"the GPU runtime could not map /dev/kfd, which is how an SELinux denial shows",
 			"run `sudo setsebool -P container_use_devices on`"),
-		marker(unindented+`INVALID_DISPATCH_PARAMETERS`, evidence.CauseGPUFault,
+		engine.NewMarker(unindented+`INVALID_DISPATCH_PARAMETERS`, evidence.CauseGPUFault,
 			"the GPU refused a kernel launch, as old firmware does", "update linux-firmware and reboot"),
-		marker(unindented+`(Memory access fault by GPU|Memory Fault Error|an illegal memory access)`, evidence.CauseGPUFault,
+		engine.NewMarker(unindented+`(Memory access fault by GPU|Memory Fault Error|an illegal memory access)`, evidence.CauseGPUFault,
 			"the GPU faulted", "run `census doctor` to see whether GPU memory was stranded, then try again"),
-		marker(`^(dmalloc: FAILED requesting|HIP \S+:\d+: out of memory)`, evidence.CauseOutOfMemory,
+		engine.NewMarker(`^(dmalloc: FAILED requesting|HIP \S+:\d+: out of memory)`, evidence.CauseOutOfMemory,
 			"GPU memory ran out", nextFreeMemory),
-		marker(`^checkpoint: refusing to pin`, evidence.CauseOutOfMemory,
+		engine.NewMarker(`^checkpoint: refusing to pin`, evidence.CauseOutOfMemory,
 			"loading the weights would leave under 16 GiB of RAM", nextFreeMemory),
-		marker(`^checkpoint: the GPU driver refused to register`, evidence.CauseGPUFault,
+		engine.NewMarker(`^checkpoint: the GPU driver refused to register`, evidence.CauseGPUFault,
 			"the GPU driver refused to register the weights", "run `census doctor`; the kernel needs CONFIG_HSA_AMD_SVM"),
-		marker(`^HIP \S+:\d+: no ROCm-capable device`, evidence.CauseGPUUnused,
+		engine.NewMarker(`^HIP \S+:\d+: no ROCm-capable device`, evidence.CauseGPUUnused,
 			"the engine found no GPU", "set `gpu: rocm`, then run `census doctor`"),
-		marker(unindented+`internal sizing error`, evidence.CauseOther,
+		engine.NewMarker(unindented+`internal sizing error`, evidence.CauseOther,
 			"the engine hit a sizing bug of its own", "try a newer image, and send the stored log to its vendor"),
-		marker(`^checkpoint: bad magic`, evidence.CauseBadCheckpoint, "the engine met a file that is not a checkpoint", nextVerify),
-		marker(`^checkpoint: truncated file`, evidence.CauseBadCheckpoint, "the engine met a truncated file", nextVerify),
-		marker(unindented+`(not a reference dump|header does not fit its file)`, evidence.CauseBadInput,
+		engine.NewMarker(`^checkpoint: bad magic`, evidence.CauseBadCheckpoint, "the engine met a file that is not a checkpoint", nextVerify),
+		engine.NewMarker(`^checkpoint: truncated file`, evidence.CauseBadCheckpoint, "the engine met a truncated file", nextVerify),
+		engine.NewMarker(unindented+`(not a reference dump|header does not fit its file)`, evidence.CauseBadInput,
 			"the engine refused the reference dump as damaged", nextNewDump),
-		marker(unindented+`was scored in sequences of`, evidence.CauseBadInput,
+		engine.NewMarker(unindented+`was scored in sequences of`, evidence.CauseBadInput,
 			"the reference dump was made with another `seq`", nextNewDump),
-		marker(unindented+`(\d+ positions, this corpus has \d+|vocab \d+, the engine's is \d+)`, evidence.CauseBadInput,
+		engine.NewMarker(unindented+`(\d+ positions, this corpus has \d+|vocab \d+, the engine's is \d+)`, evidence.CauseBadInput,
 			"this checkpoint's tokens are not the reference's, so KL cannot be measured", "give both the same `tokenizer`"),
-		marker(unindented+`(the n-gram table .*is not in|does not carry the model's lookup table)`, evidence.CauseBadInput,
+		engine.NewMarker(unindented+`(the n-gram table .*is not in|does not carry the model's lookup table)`, evidence.CauseBadInput,
 			"the engine found no n-gram table",
 			"download "+hgn.TableName+" beside the checkpoint, or name it in the checkpoint's `ngram_table`"),
-		marker(`^(ppl: .* tokenizes to \d+ ids; need|niah: the filler is \d+ ids)`, evidence.CauseBadInput,
+		engine.NewMarker(`^(ppl: .* tokenizes to \d+ ids; need|niah: the filler is \d+ ids)`, evidence.CauseBadInput,
 			"the corpus is too short", "give one of at least 256 tokens"),
-		marker(`^halogen \w+: .* is not there`, evidence.CausePermission,
+		engine.NewMarker(`^halogen \w+: .* is not there`, evidence.CausePermission,
 			"the container cannot see the checkpoint", "check that you may read the file and its folder"),
-		marker(`^usage: entrypoint\.sh`, evidence.CauseUnsupported, "this image lacks the checkpoint tools", nextNewerImage),
+		engine.NewMarker(`^usage: entrypoint\.sh`, evidence.CauseUnsupported, "this image lacks the checkpoint tools", nextNewerImage),
 	}
 })

@@ -1,7 +1,6 @@
 package llamacpp
 
 import (
-	"regexp"
 	"sync"
 
 	"census/harness/engine"
@@ -11,31 +10,27 @@ import (
 // markers go from cause to symptom: a model that does not fit also "failed to load".
 var markers = sync.OnceValue(func() []engine.Marker {
 	return []engine.Marker{
-		marker(`(?i)out of (device |host )?memory|ErrorOutOf(Device|Host)Memory|(failed|unable) to allocate|std::bad_alloc|cannot allocate memory`,
+		engine.NewMarker(`(?i)out of (device |host )?memory|ErrorOutOf(Device|Host)Memory|(failed|unable) to allocate|std::bad_alloc|cannot allocate memory`,
 			evidence.CauseOutOfMemory, "llama.cpp ran out of memory",
 			"lower n-gpu-layers for this checkpoint, ubatch-size or the context, or free the GPU with stop_units"),
-		marker(`(?i)(CUDA|ROCm|HIP) error|ErrorDeviceLost|Memory access fault by GPU|GPU Hang|HSA_STATUS_ERROR`,
+		engine.NewMarker(`(?i)(CUDA|ROCm|HIP) error|ErrorDeviceLost|Memory access fault by GPU|GPU Hang|HSA_STATUS_ERROR`,
 			evidence.CauseGPUFault, "the GPU reported a fault",
 			"look in `journalctl -k`, and check that the image supports this GPU"),
-		marker(`(?i)permission denied`,
+		engine.NewMarker(`(?i)permission denied`,
 			evidence.CausePermission, "llama.cpp was denied a file or a device", "run `census doctor`"),
-		marker(`error: (invalid|unknown) argument|error while handling argument|error: invalid parameter`,
+		engine.NewMarker(`error: (invalid|unknown) argument|error while handling argument|error: invalid parameter`,
 			evidence.CauseBadInput, "this build of llama.cpp refused one of its flags",
 			"check the knobs against the --help of the image's programs"),
-		marker(`unknown (model architecture|pre-tokenizer type)|invalid ggml type`,
+		engine.NewMarker(`unknown (model architecture|pre-tokenizer type)|invalid ggml type`,
 			evidence.CauseUnsupported, "this build of llama.cpp does not know the checkpoint's architecture, tokenizer or tensor types",
 			"use a newer image, or the fork that made the file"),
-		marker(`error while loading shared libraries|no backends are loaded|version .GLIBC_[\d.]+' not found`,
+		engine.NewMarker(`error while loading shared libraries|no backends are loaded|version .GLIBC_[\d.]+' not found`,
 			evidence.CauseUnsupported, "the image lacks a library that llama.cpp or census needs",
 			"use a stock llama.cpp image with glibc 2.34 or newer"),
-		marker(`failed to find a memory slot`,
+		engine.NewMarker(`failed to find a memory slot`,
 			evidence.CauseUnsupported, "llama.cpp's KV cache ran out of room, as that of older builds does with a sliding window",
 			"use a newer image, or set the knob `swa-full: true`"),
-		marker(`error loading model|failed to load model|unable to load model`,
+		engine.NewMarker(`error loading model|failed to load model|unable to load model`,
 			evidence.CauseBadCheckpoint, "llama.cpp could not load the checkpoint", "run `census run verify`"),
 	}
 })
-
-func marker(pattern string, cause evidence.Cause, message, next string) engine.Marker {
-	return engine.Marker{Pattern: regexp.MustCompile(pattern), Problem: evidence.Problem{Cause: cause, Message: message, Next: next}}
-}

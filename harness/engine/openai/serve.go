@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -24,13 +23,10 @@ const (
 	contextPlaceholder = "{context}"
 )
 
-var markers = []engine.Marker{{
-	Pattern: regexp.MustCompile(`(?i)out of memory|OutOfMemory|memory allocation of \d+ bytes failed|failed to allocate|available KV cache memory\W+\(`),
-	Problem: evidence.Problem{
-		Cause: evidence.CauseOutOfMemory, Message: "the server ran out of memory",
-		Next: "serve a shorter context, or free the GPU with stop_units",
-	},
-}}
+var markers = []engine.Marker{engine.NewMarker(
+	`(?i)out of memory|OutOfMemory|memory allocation of \d+ bytes failed|failed to allocate|available KV cache memory\W+\(`,
+	evidence.CauseOutOfMemory, "the server ran out of memory", "serve a shorter context, or free the GPU with stop_units",
+)}
 
 // ServeProtocol implements engine.UserServer.
 func (e *Engine) ServeProtocol() evidence.Fields {
