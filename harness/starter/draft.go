@@ -175,7 +175,7 @@ func (d *draft) render() ([]byte, error) {
 	parsed, err := template.New("").Funcs(template.FuncMap{
 		"scalar": scalar, "comment": plain.Line, "path": d.path,
 		"corpus": func() string { return d.path(d.corpus) },
-		"list":   func(numbers []int64) string { return strings.ReplaceAll(fmt.Sprint(numbers), " ", ", ") },
+		"list":   func(numbers []int64) string { return "[" + plain.Numbers(numbers, ", ") + "]" },
 	}).Parse(layout)
 	if err != nil {
 		return nil, err

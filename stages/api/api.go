@@ -6,13 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"census/harness"
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/plain"
 	"census/stages/internal/served"
 )
 
@@ -97,8 +97,7 @@ func failedChecks(results []evidence.Check) (numbers []int) {
 }
 
 func problemOf(failed []int) *evidence.Problem {
-	list := strings.ReplaceAll(fmt.Sprint(failed), " ", ", ")
-	return evidence.Problemf(evidence.CauseChecksFailed, "the server failed checks %s", list).
+	return evidence.Problemf(evidence.CauseChecksFailed, "the server failed checks [%s]", plain.Numbers(failed, ", ")).
 		Then("the result gives the request that shows each; list any that you can live with in stages.api.accept")
 }
 

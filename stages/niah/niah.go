@@ -11,6 +11,7 @@ import (
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/plain"
 	"census/stages/internal/haystack"
 )
 
@@ -62,7 +63,7 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 	default:
 		return nil, errors.New("this engine can neither serve a model nor run retrieval itself")
 	}
-	task.Protocol = task.Protocol.With(evidence.Fields{"depths": haystack.Join(grid.Depths), "positions": haystack.Join(grid.Positions)})
+	task.Protocol = task.Protocol.With(evidence.Fields{"depths": plain.Numbers(grid.Depths, ","), "positions": plain.Numbers(grid.Positions, ",")})
 	task.Measure = func(ctx context.Context, job *harness.Job) error {
 		grid := grid
 		grid.Corpus = job.Corpus // by now a local file

@@ -12,6 +12,7 @@ import (
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/plain"
 	"census/stages/internal/haystack"
 	"census/stages/internal/served"
 )
@@ -50,7 +51,7 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 	settings.check(cfg)
 	protocol := evidence.Fields{
 		"probe":      probeVersion,
-		"lengths":    haystack.Join(settings.Lengths),
+		"lengths":    plain.Numbers(settings.Lengths, ","),
 		"repeats":    strconv.Itoa(int(settings.Repeats)),
 		"max_tokens": strconv.Itoa(int(settings.MaxTokens)),
 	}
@@ -87,6 +88,6 @@ func (s Settings) judge(result *evidence.Result, entry *evidence.Entry) {
 	entry.Status, entry.Metrics = evidence.Failed, maps.Clone(entry.Metrics)
 	entry.Metrics[evidence.ChecksFailed] += float64(len(unmet))
 	entry.Problem = cmp.Or(entry.Problem,
-		evidence.Problemf(evidence.CauseChecksFailed, "the code was not retrieved at a required length: %s", haystack.Join(unmet)).
+		evidence.Problemf(evidence.CauseChecksFailed, "the code was not retrieved at a required length: %s", plain.Numbers(unmet, ",")).
 			Then("serve it at a shorter context, or change stages.probe.required"))
 }

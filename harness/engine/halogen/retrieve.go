@@ -3,18 +3,17 @@ package halogen
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/plain"
 )
 
 const (
@@ -52,7 +51,7 @@ func (h halogen) Retrieve(ctx context.Context, s *engine.Session, request engine
 	if err != nil {
 		return nil, nil, err
 	}
-	p.Args = append(p.Args, "--depths", commas(request.Depths), "--positions", commas(request.Positions),
+	p.Args = append(p.Args, "--depths", plain.Numbers(request.Depths, ","), "--positions", plain.Numbers(request.Positions, ","),
 		"--gen", strconv.Itoa(cmp.Or(request.MaxTokens, defaultGen)), "--out", workDir)
 	stop := watchAnswers(s, p.dir, needles*len(request.Depths)*len(request.Positions))
 	stdout, err := runTool(ctx, s, p.Spec)
@@ -61,10 +60,6 @@ func (h halogen) Retrieve(ctx context.Context, s *engine.Session, request engine
 		return nil, nil, err
 	}
 	return readRetrieval(s, request, stdout)
-}
-
-func commas[T int | float64](values []T) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ",")
 }
 
 // watchAnswers counts the engine's answer files. With --json it may print nothing

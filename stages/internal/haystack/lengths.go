@@ -1,9 +1,7 @@
 package haystack
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"census/harness/config"
 )
@@ -21,9 +19,4 @@ func CheckLengths(cfg *config.Config, setting string, lengths []int) []int {
 		cfg.Problemf(setting, "list lengths from %d to %d tokens, as in [4096, 32768]", minLength, maxLength)
 	}
 	return lengths
-}
-
-// Join spells a list of lengths or positions for a protocol.
-func Join[T int | float64](values []T) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ",")
 }
