@@ -98,6 +98,12 @@ func (m Metadata) Architecture() string {
 // Arch looks up a key under the architecture's prefix, such as "context_length".
 func (m Metadata) Arch(key string) Value { return m[m.Architecture()+"."+key] }
 
+// ContextLength is the context that the model was trained for, or 0 if the header gives none.
+func (m Metadata) ContextLength() int64 {
+	tokens, _ := m.Arch("context_length").Int()
+	return max(tokens, 0)
+}
+
 // FileType is the quantisation that the header declares. The tensors may disagree.
 func (m Metadata) FileType() (FileType, bool) {
 	const guessed = 1024

@@ -122,14 +122,3 @@ func (t FileType) String() string {
 	}
 	return fileTypes[t]
 }
-
-// FileTypes lists the types that are Known.
-func FileTypes() []FileType {
-	var known []FileType
-	for t := range FileType(len(fileTypes)) {
-		if t.Known() {
-			known = append(known, t)
-		}
-	}
-	return known
-}

@@ -178,7 +178,7 @@ func (m *Model) describe(headers []*gguf.Header, options Options) {
 	var err error
 	if m.accessory {
 		m.Notes = append(m.Notes, "this file goes with a model and is not one itself")
-	} else if m.Memory, err = EstimateMemory(headers, cmp.Or(options.Context, verdict.ContextOf(metadata)), options.GPU); err != nil {
+	} else if m.Memory, err = EstimateMemory(headers, cmp.Or(options.Context, metadata.ContextLength()), options.GPU); err != nil {
 		m.Notes = append(m.Notes, "no memory estimate: "+err.Error())
 	}
 	if slices.ContainsFunc(headers[0].Tensors, func(t gguf.Tensor) bool { return t.Name == "rope_freqs.weight" }) {

@@ -76,7 +76,7 @@ func (m *model) read() error {
 	}
 	metadata := m.headers[0].Metadata
 	totals, _ := gguf.Sum(m.headers...)
-	m.precision, m.context = totals.BitsPerWeight(), verdict.ContextOf(metadata)
+	m.precision, m.context = totals.BitsPerWeight(), metadata.ContextLength()
 	m.kind = fmt.Sprint(metadata.Architecture(), verdict.GeometryOf(metadata).Embedding, metadata.TokenizerDigest())
 	if totals.Tensors == 0 {
 		return fmt.Errorf("%s holds no tensors", m.path)

@@ -100,8 +100,7 @@ func (s *suite) metadataIsTrue(ctx context.Context) finding {
 		word("format", m.Format, extension[1:])
 	}
 	if s.header != nil {
-		declared, _ := s.header.Metadata.Arch("context_length").Int()
-		number("model_max_context_length", m.MaxContext, declared)
+		number("model_max_context_length", m.MaxContext, s.header.Metadata.ContextLength())
 		word("format", m.Format, "gguf")
 		word("architecture", m.Architecture, s.header.Metadata.Architecture())
 		if names := quantisations(s.header); len(names) > 0 {

@@ -71,8 +71,7 @@ func declaredContext(metadata gguf.Metadata, knobs config.Knobs) int {
 	if hasAny(knobs, "override-kv", "rope-scaling", "rope-scale", "rope-freq-scale", "rope-freq-base") {
 		return 0
 	}
-	tokens, _ := metadata.Arch("context_length").Int()
-	return int(tokens)
+	return int(metadata.ContextLength())
 }
 
 // serverDefaults make old builds behave as recent ones do, where the knobs do not say otherwise.

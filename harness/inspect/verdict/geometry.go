@@ -80,9 +80,6 @@ func RoPEOf(m gguf.Metadata) RoPE {
 	return r
 }
 
-// ContextOf is the context length that a header declares, or 0.
-func ContextOf(m gguf.Metadata) int64 { return count(m.Arch("context_length")) }
-
 func count(value gguf.Value) int64 {
 	n, _ := value.Int()
 	return max(n, 0)

@@ -102,7 +102,7 @@ func (p *Prediction) reasonf(format string, args ...any) {
 
 func (p *Prediction) setContext(in Input) {
 	prefix, rope := cmp.Or(in.Metadata.Architecture(), "<architecture>"), RoPEOf(in.Metadata)
-	context := ContextOf(in.Metadata)
+	context := in.Metadata.ContextLength()
 	target, theta := cmp.Or(in.Target, context), cmp.Or(in.Theta, rope.Base)
 	p.Context, p.Target, p.Theta, p.ThetaSupplied = known(context), known(target), known(theta), in.Theta > 0
 	if context == 0 {
