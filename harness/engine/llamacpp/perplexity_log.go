@@ -38,22 +38,22 @@ type toolLog struct {
 func (l *toolLog) observe(line string) error {
 	lines := toolLines()
 	if match := lines.needs.FindStringSubmatch(line); match != nil {
-		l.needs = whole(match[1])
+		l.needs = numberIn(match[1])
 	}
 	if match := lines.has.FindStringSubmatch(line); match != nil {
-		return scorer.TooShort(whole(match[1]), l.needs)
+		return scorer.TooShort(numberIn(match[1]), l.needs)
 	}
 	if match := lines.notFinite.FindStringSubmatch(line); match != nil {
 		return scorer.NotFinite("in window " + match[1])
 	}
 	if match := lines.chunk.FindStringSubmatch(line); match != nil {
-		l.notePrinted(match[2], whole(match[1]))
+		l.notePrinted(match[2], numberIn(match[1]))
 	}
 	if match := lines.final.FindStringSubmatch(line); match != nil {
 		l.notePrinted(match[1], l.windows)
 	}
 	if match := lines.loaded.FindStringSubmatch(line); match != nil {
-		l.windows = whole(match[1])
+		l.windows = numberIn(match[1])
 		return l.checkGPU(l.gpu, l.knobs)
 	}
 	for _, marker := range markers() {
@@ -70,8 +70,8 @@ func (l *toolLog) notePrinted(figure string, windows int) {
 	}
 }
 
-// whole reads a number that is known to be one, or absent, which gives 0.
-func whole(digits string) int {
+// numberIn reads a number that is known to be one, or absent, which gives 0.
+func numberIn(digits string) int {
 	n, _ := strconv.Atoi(digits)
 	return n
 }

@@ -131,9 +131,9 @@ func (e *Engine) newScoring(s *engine.Session, request engine.ScoreRequest, dir 
 		Corpus: filepath.Join(dir, corpusFile), Chat: request.Corpus.Chat(), Output: dir,
 		Seq: int(settings.Seq), Windows: int(settings.Windows), All: settings.Score == scoreAll, Worst: int(settings.Worst),
 		StopOn: request.StopOn, OtherBatch: request.OtherBatch,
-		GPU: e.cfg.GPU, GPULayers: whole(knobs[knobGPULayers]), Overlap: e.cfg.GPU != config.NoGPU,
-		Batch:   min(cmp.Or(whole(knobs[knobBatch]), defaultBatch), cmp.Or(whole(knobs[knobMicroBatch]), defaultMicroBatch)),
-		Threads: cmp.Or(whole(knobs[knobBatchThreads]), whole(knobs[knobThreads])),
+		GPU: e.cfg.GPU, GPULayers: numberIn(knobs[knobGPULayers]), Overlap: e.cfg.GPU != config.NoGPU,
+		Batch:   min(cmp.Or(numberIn(knobs[knobBatch]), defaultBatch), cmp.Or(numberIn(knobs[knobMicroBatch]), defaultMicroBatch)),
+		Threads: cmp.Or(numberIn(knobs[knobBatchThreads]), numberIn(knobs[knobThreads])),
 	}
 	if header, err := gguf.ReadFile(job.Model); err == nil { // the scorer reports a bad file
 		job.Context = declaredContext(header.Metadata, knobs)
