@@ -100,8 +100,9 @@ func findToken(home string) (string, error) {
 type bearer struct{ origin, token string }
 
 func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Del("Referer") // after a redirect it holds the last URL's query, which may be a key
 	if b.token != "" && origin(request.URL) == b.origin {
-		request = request.Clone(request.Context())
 		request.Header.Set("Authorization", "Bearer "+b.token)
 	}
 	return http.DefaultTransport.RoundTrip(request)

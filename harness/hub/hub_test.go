@@ -357,6 +357,23 @@ func TestTokenGoesToTheHubAlone(t *testing.T) {
 	}
 }
 
+func TestAQueryDoesNotFollowARedirect(t *testing.T) {
+	server := hubtest.New(t, nil)
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/signed" {
+			http.Redirect(w, r, server.Storage.URL+"/file", http.StatusFound)
+		} else {
+			assert.NotContains(t, r.Referer(), "secret")
+			_, _ = io.WriteString(w, "text")
+		}
+		return true
+	})
+	remote, err := newClient(t).Open(t.Context(), server.Site.URL+"/signed?key=secret")
+	require.NoError(t, err)
+	assert.EqualValues(t, len("text"), remote.Size())
+	require.NoError(t, remote.Close())
+}
+
 func TestTokenPrecedence(t *testing.T) {
 	hubtest.New(t, nil)
 	for _, step := range [][3]string{
