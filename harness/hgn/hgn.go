@@ -1,11 +1,24 @@
-// Package hgn knows the names of the files that are published beside halogen's .hgn checkpoints.
+// Package hgn knows how halogen's .hgn checkpoints start, and the names of the files that are published beside them.
 package hgn
 
 import (
+	"encoding/binary"
 	"path/filepath"
 	"slices"
 	"strings"
 )
+
+// Magic starts every .hgn file.
+const Magic = "HGN1"
+
+// DeclaredBytes is the length that the start of a file claims for all of it, or 0 if that is no .hgn header.
+func DeclaredBytes(start []byte) uint64 {
+	const at = 32
+	if len(start) < at+8 || string(start[:len(Magic)]) != Magic {
+		return 0
+	}
+	return binary.LittleEndian.Uint64(start[at:])
+}
 
 // Names that the engine looks for beside a checkpoint.
 const (

@@ -3,12 +3,12 @@ package sources
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"slices"
 	"time"
 
 	"census/harness/gguf"
+	"census/harness/hgn"
 )
 
 const (
@@ -74,12 +74,12 @@ func isShort(file Model) bool {
 	if file.info == nil || !file.info.Mode().IsRegular() {
 		return file.info == nil
 	}
-	const hgnSizeAt = 32
+	const leastBytes = 40 // no model is shorter
 	switch start := readStart(file); {
-	case file.info.Size() < hgnSizeAt+8, bytes.HasPrefix(start, make([]byte, 4)): // llama-quantize writes the header last
+	case file.info.Size() < leastBytes, bytes.HasPrefix(start, make([]byte, 4)): // llama-quantize writes the header last
 		return true
-	case bytes.HasPrefix(start, []byte("HGN1")):
-		return binary.LittleEndian.Uint64(start[hgnSizeAt:]) > uint64(file.info.Size())
+	case bytes.HasPrefix(start, []byte(hgn.Magic)):
+		return hgn.DeclaredBytes(start) > uint64(file.info.Size())
 	}
 	header, err := gguf.ReadFile(file.Path)
 	return errors.Is(err, gguf.ErrTruncated) || err == nil && header.End() > header.FileBytes

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"io"
 	"os"
+
+	"census/harness/hgn"
 )
 
 // maxTensors bounds the walk through a damaged table. Real checkpoints have about 2,000.
@@ -32,7 +34,7 @@ func readHeader(path string) (header, error) {
 func parseHeader(file io.ReaderAt) header {
 	const headerBytes, entryBytes, nameBytes = 104, 160, 96
 	var start [headerBytes]byte
-	if _, err := file.ReadAt(start[:], 0); err != nil || string(start[:4]) != "HGN1" {
+	if _, err := file.ReadAt(start[:], 0); err != nil || string(start[:4]) != hgn.Magic {
 		return header{gguf: string(start[:4]) == "GGUF"}
 	}
 	found := header{modelID: string(bytes.TrimRight(start[40:], "\x00"))}
