@@ -27,7 +27,7 @@ type Session struct {
 	// Scratch is a private folder that starts empty and is removed with the session.
 	// It may be mounted, but its path may be too long for a socket.
 	Scratch string
-	Launch Launcher
+	Launch  Launcher
 	// Recorder belongs to the job under way.
 	Recorder
 
