@@ -150,6 +150,10 @@ func TestAPartialPassNeverStandsInForAFullOne(t *testing.T) {
 	folder.Run(small("cand"))
 	folder.Run(quick)
 	assert.False(t, latest(t, folder).Tables[0].row("q4").Partial)
+
+	quick.Checkpoints[1].KL = 1
+	folder.Run(quick)
+	assert.Equal(t, evidence.VerdictFail, latest(t, folder).Tables[0].row("q4").Verdict, "an older pass hides no partial failure")
 }
 
 func TestEveryFieldOfTheProtocolSetsApart(t *testing.T) {

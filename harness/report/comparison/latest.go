@@ -39,7 +39,7 @@ func (a *archive) latest(vary []string) []*item {
 			continue // measured before the file was replaced
 		}
 		if i := slices.IndexFunc(slots[s], func(newer *item) bool { return newer.replaces(it, apart) }); i >= 0 {
-			if newer := slots[s][i]; newer.entry.Partial && it.completes(newer) {
+			if newer := slots[s][i]; it.completes(newer) {
 				*newer = *it
 			} else if newer.replaced == nil && it.result != nil {
 				newer.replaced = it
@@ -89,7 +89,9 @@ func (it *item) replaces(older *item, apart []string) bool {
 	return !slices.ContainsFunc(apart, func(field string) bool { return mine[field] != theirs[field] })
 }
 
-// completes reports whether this is a full answer to the question that a partial result stopped short of.
-func (it *item) completes(partial *item) bool {
-	return it.entry.Key == partial.entry.Key && !it.entry.Partial && it.entry.Status != evidence.Error
+// completes reports whether this is a full answer to the question that a newer result stopped short of.
+// A partial failure is decided, and an older pass must not hide it.
+func (it *item) completes(newer *item) bool {
+	provisional := newer.entry.Partial && newer.entry.Status == evidence.OK
+	return provisional && it.entry.Key == newer.entry.Key && !it.entry.Partial && it.entry.Status != evidence.Error
 }
