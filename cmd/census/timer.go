@@ -8,7 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"census/harness"
+	"census/harness/evidence"
 	"census/harness/plain"
+	"census/harness/report"
 	"census/harness/store"
 	"census/harness/systemd"
 )
@@ -92,7 +94,7 @@ func checkInUnit(cmd *cobra.Command, units *systemd.Units) error {
 func newTimerStatusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "status",
-		Short:   "Show the last verdict and the next run",
+		Short:   "Show the next run, the last verdict and why it failed",
 		Example: "  census timer status",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -118,7 +120,18 @@ func showTimer(cmd *cobra.Command, timer systemd.Timer) error {
 	if err != nil {
 		return err
 	}
-	return status.Write(cmd.OutOrStdout(), last)
+	out := cmd.OutOrStdout()
+	if err := status.Write(out, last); err != nil {
+		return err
+	}
+	switch {
+	case status.LeftNoRecord(last): // most often the config no longer plans, as when a model's disk is not mounted
+		_, err = loadPlan(cmd, configPath(cmd), harness.Options{})
+	case last != nil && (last.Verdict == evidence.VerdictFail || last.Verdict == evidence.VerdictError):
+		_, _ = fmt.Fprintln(out)
+		err = report.Reasons(out, store.Results(cfg.Results), last)
+	}
+	return err
 }
 
 func newTimerRemoveCommand() *cobra.Command {

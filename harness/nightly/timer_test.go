@@ -125,6 +125,23 @@ func TestTimerCatchesUpOnAMissedNight(t *testing.T) {
 	assert.Equal(t, "1", n.property(name, "ExecMainStatus"))
 }
 
+func TestStatusSaysWhyANightFailed(t *testing.T) {
+	n := newNight(t, testhost.Rootless).boot()
+	n.Behave(reference, standin.Behaviour{Fault: standin.OutOfMemory})
+	name, _ := n.install("ref")
+	n.Run("systemctl", n.Scope(), "start", name).Exits(1)
+	why := regexp.MustCompile(`(?s)ERROR base \(ref\): .*memory.*next: .*\nlog +(\S+)\n`).FindStringSubmatch(n.status())
+	require.NotNil(t, why, n.status())
+	assert.Contains(t, n.Run("cat", why[1]).Stdout, "dmalloc: FAILED")
+	assert.Contains(t, n.census("history").Exits(0).Stdout, "problem: GPU memory ran out")
+
+	require.NoError(t, os.Rename(n.Path("models"), n.Path("unmounted")))
+	n.Run("systemctl", n.Scope(), "start", name).Exits(1)
+	status := n.census("timer", "status").Exits(2)
+	assert.Regexp(t, `was missing\)\nlast verdict  error before that start`, status.Stdout)
+	assert.Contains(t, status.Stderr, "base.hgn")
+}
+
 func TestTimersStandSideBySide(t *testing.T) {
 	n := newNight(t, testhost.Rootless).boot()
 	n.Write("weekly.yaml", n.read("census.yaml"))

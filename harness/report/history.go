@@ -12,7 +12,7 @@ import (
 
 const minuteLayout = "2006-01-02 15:04"
 
-// History prints a line a step, and under it what changed. It pads its own columns,
+// History prints a line a step, and under it what went wrong and what changed. It pads its own columns,
 // since a table could not hold those lines, and thousands of steps must print at once.
 func History(w io.Writer, h *comparison.History) error {
 	s := newScreen(w)
@@ -37,6 +37,9 @@ func History(w io.Writer, h *comparison.History) error {
 		line(func(c column) cell { return cell{Text: c.Title, Tone: quiet} })
 		for i, step := range series.Steps {
 			line(func(c column) cell { return c.Cells[i] })
+			for _, problem := range step.Problems {
+				s.paragraph(caution, "    problem: ", problem)
+			}
 			if len(step.Changes) > 0 {
 				s.paragraph(caution, "    changed: ", changes(step.Changes))
 			}
@@ -58,7 +61,9 @@ func titleOfSeries(series *comparison.Series) string {
 
 func historyColumns(series *comparison.Series) []column {
 	of := func(title string, cellOf func(*comparison.Row) cell) column {
-		return columnOf(title, true, series.Steps, func(step comparison.Step) cell { return cellOf(&comparison.Row{Metrics: step.Metrics}) })
+		return columnOf(title, true, series.Steps, func(step comparison.Step) cell {
+			return cellOf(&comparison.Row{Metrics: step.Metrics, Scoring: &evidence.Scoring{LowerBound: step.LowerBound}})
+		})
 	}
 	return filled(
 		columnOf("when (UTC)", false, series.Steps, func(step comparison.Step) cell { return cell{Text: step.Started.UTC().Format(minuteLayout)} }),

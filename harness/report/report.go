@@ -6,8 +6,10 @@ package report
 import (
 	"encoding/json"
 	"io"
+	"slices"
 
 	"census/harness/evidence"
+	"census/harness/plain"
 	"census/harness/report/comparison"
 	"census/harness/store"
 )
@@ -18,9 +20,7 @@ func Run(w io.Writer, results store.Results, run *evidence.Run) error {
 	c := comparison.OfRun(results, run)
 	s.tables(c, false)
 	s.gap()
-	for _, notice := range append(c.Unreadable, run.Notices...) {
-		s.finding(finding{tone: quiet, text: notice})
-	}
+	s.notices(c, run)
 	verdict := string(run.Verdict)
 	switch {
 	case run.Interrupted:
@@ -34,6 +34,38 @@ func Run(w io.Writer, results store.Results, run *evidence.Run) error {
 	return s.flush(w)
 }
 
+// Reasons prints what went wrong in a run, without its tables, and where the engines' output is kept.
+func Reasons(w io.Writer, results store.Results, run *evidence.Run) error {
+	s := newScreen(w)
+	c := comparison.OfRun(results, run)
+	var logs []string
+	for _, t := range c.Tables {
+		for _, f := range findingsOf(c, t) {
+			if f.tone != quiet {
+				s.finding(f)
+			}
+		}
+		for _, row := range t.Rows {
+			for _, job := range row.Jobs {
+				if job.Problem != nil && job.Log != "" && !slices.Contains(logs, job.Log) {
+					logs = append(logs, job.Log)
+				}
+			}
+		}
+	}
+	s.notices(c, run)
+	for _, log := range logs {
+		s.out.WriteString("log   " + plain.Line(log) + "\n") // unwrapped, so that it can be pasted
+	}
+	return s.flush(w)
+}
+
+func (s *screen) notices(c *comparison.Comparison, run *evidence.Run) {
+	for _, notice := range slices.Concat(c.Unreadable, run.Notices) {
+		s.finding(finding{tone: quiet, text: notice})
+	}
+}
+
 // Terminal prints a comparison in 80 columns, or in more where the terminal has them.
 func Terminal(w io.Writer, c *comparison.Comparison, detail bool) error {
 	s := newScreen(w)
@@ -41,9 +73,10 @@ func Terminal(w io.Writer, c *comparison.Comparison, detail bool) error {
 	return s.flush(w)
 }
 
-// JSON prints a comparison or a history whole.
+// JSON prints any model whole, for scripts.
 func JSON(w io.Writer, model any) error {
 	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", " ")
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
 	return encoder.Encode(model)
 }

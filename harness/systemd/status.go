@@ -73,12 +73,18 @@ func timestamp(property any) time.Time {
 	return time.Time{}
 }
 
+// exitUsage is how `census run` ends when it cannot make a plan.
+const exitUsage = 2
+
 func ending(service map[string]any) string {
 	code, _ := service["ExecMainStatus"].(int32)
 	switch result := service["Result"]; result {
 	case "success":
 		return ""
 	case "exit-code":
+		if code == exitUsage {
+			return "exit status 2: the config was wrong, or a file that it names was missing"
+		}
 		return fmt.Sprintf("exit status %d", code)
 	case "signal", "core-dump":
 		return syscall.Signal(code).String()
@@ -122,6 +128,11 @@ func LastRun(results store.Results, configID evidence.Digest) (*evidence.Run, er
 	return nil, err
 }
 
+// LeftNoRecord reports whether the service's last start is over, and later than the last run, which may be nil.
+func (s *Status) LeftNoRecord(last *evidence.Run) bool {
+	return !s.Running && !s.Triggered.IsZero() && (last == nil || last.Finished.Before(s.Triggered))
+}
+
 // Write describes the timer and its last run, which may be nil.
 func (s *Status) Write(out io.Writer, last *evidence.Run) error {
 	var text strings.Builder
@@ -138,13 +149,15 @@ func (s *Status) Write(out io.Writer, last *evidence.Run) error {
 	default:
 		line("next run", "%s", when(s.Next))
 	}
-	if !s.Running && !s.Triggered.IsZero() && (last == nil || last.Finished.Before(s.Triggered)) {
+	earlier := ""
+	if s.LeftNoRecord(last) {
 		line("last start", "%s left no record (%s)", when(s.Triggered), cmp.Or(s.Ending, "see the log"))
+		earlier = " before that start"
 	}
 	if last == nil {
 		line("last verdict", "none")
 	} else {
-		line("last verdict", "%s, %s, run %s", verdictOf(last), when(last.Finished), last.ID)
+		line("last verdict", "%s%s, %s, run %s", verdictOf(last), earlier, when(last.Finished), last.ID)
 	}
 	line("log", "%s", s.LogCommand())
 	if warning := s.LingerWarning(); warning != "" {

@@ -41,6 +41,10 @@ func (it *item) when() string {
 
 func (it *item) scoring() bool { return slices.Contains(ScoringStages, it.entry.Stage) }
 
+func (it *item) hasArtifact(name string) bool {
+	return slices.ContainsFunc(it.result.Artifacts, func(a evidence.Artifact) bool { return a.Name == name })
+}
+
 func (it *item) subject() evidence.Subject {
 	if it.result == nil {
 		return evidence.Subject{}

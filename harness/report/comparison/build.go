@@ -89,6 +89,9 @@ func (b *builder) fill(row *Row) {
 			b.fillFrom(row, it)
 			job.Started, job.Host, job.Provenance, job.Checks = it.result.Started, it.result.Host, it.result.Provenance, it.result.Checks
 			job.Provenance.Containers = nil // command lines hold the user's paths
+			if it.hasArtifact(evidence.ArtifactLog) {
+				job.Log = it.folder.ArtifactPath(it.result, evidence.ArtifactLog)
+			}
 		}
 		row.addMetrics(it)
 		row.Partial = row.Partial || it.entry.Partial
@@ -140,7 +143,7 @@ func (b *builder) fillFrom(row *Row, it *item) {
 }
 
 func (b *builder) readPrivate(row *Row, it *item, name string, into any) {
-	if !b.Passages || !slices.ContainsFunc(it.result.Artifacts, func(a evidence.Artifact) bool { return a.Name == name }) {
+	if !b.Passages || !it.hasArtifact(name) {
 		return
 	}
 	content, err := it.folder.ReadArtifact(it.result, name)

@@ -34,6 +34,10 @@ type Step struct {
 	Partial bool             `json:"partial"`
 	Drifted bool             `json:"drifted"`
 	Metrics evidence.Metrics `json:"metrics"`
+	// LowerBound is set where the true KL can only be higher.
+	LowerBound bool `json:"lower_bound,omitempty"`
+	// Problems say why jobs did not end well.
+	Problems []string `json:"problems,omitempty"`
 	// Changes are in the files, the protocol and the host since each stage was last measured.
 	Changes []evidence.Change `json:"changes,omitempty"`
 }
@@ -147,6 +151,10 @@ func stepOf(run []*item, previous map[string]*evidence.Result) Step {
 		if status := it.entry.Status; status != evidence.OK && step.Status != evidence.Failed {
 			step.Status = status
 		}
+		if problem := it.entry.Problem; problem != nil && !slices.Contains(step.Problems, problem.Message) {
+			step.Problems = append(step.Problems, problem.Message)
+		}
+		step.LowerBound = step.LowerBound || it.result.Scoring != nil && it.result.Scoring.LowerBound
 		step.Partial = step.Partial || it.entry.Partial
 		step.Drifted = step.Drifted || it.entry.Drift != nil && it.entry.Drift.Outcome == evidence.Fail
 		if before := previous[it.section()]; before != nil {

@@ -105,6 +105,8 @@ type Job struct {
 	Host       evidence.Host       `json:"host,omitzero"`
 	Provenance evidence.Provenance `json:"provenance,omitzero"`
 	Checks     []evidence.Check    `json:"checks,omitempty"`
+	// Log is the path of the engine's output, which no export holds.
+	Log string `json:"-"`
 }
 
 // Job finds the row's job of one of these stages, or nil.
