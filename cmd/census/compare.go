@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -95,7 +93,7 @@ func locate(cmd *cobra.Command, args []string) ([]comparison.Source, error) {
 
 // resultsFolder is the config's, or ./results where there is no config. Mistakes in other settings do not matter here.
 func resultsFolder(cmd *cobra.Command) (store.Results, error) {
-	if _, err := os.Stat(configPath(cmd)); errors.Is(err, fs.ErrNotExist) && !cmd.Flag("config").Changed {
+	if lacksConfig(cmd) {
 		return "results", nil
 	}
 	cfg, err := loadConfig(cmd)

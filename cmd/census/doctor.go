@@ -2,15 +2,13 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"census/harness"
 	"census/harness/doctor"
 	"census/harness/host"
+	"census/harness/report"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -30,7 +28,7 @@ Exit codes: 0 a census should run, perhaps with warnings; 2 the config is wrong;
 			findings, configErr := examine(cmd)
 			var printErr error
 			if asJSON {
-				printErr = printJSON(cmd.OutOrStdout(), findings)
+				printErr = report.JSON(cmd.OutOrStdout(), findings)
 			} else {
 				printErr = findings.Print(cmd.OutOrStdout())
 			}
@@ -50,7 +48,7 @@ func examine(cmd *cobra.Command) (doctor.Findings, error) {
 	if err == nil {
 		return plan.Doctor(cmd.Context()), nil
 	}
-	if _, statErr := os.Stat(configPath(cmd)); errors.Is(statErr, fs.ErrNotExist) && !cmd.Flag("config").Changed {
+	if lacksConfig(cmd) {
 		err = nil
 	}
 	return harness.Doctor(cmd.Context(), host.Backend()), err

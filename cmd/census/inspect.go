@@ -3,9 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +12,7 @@ import (
 	"census/harness/hub"
 	"census/harness/inspect"
 	"census/harness/plain"
+	"census/harness/report"
 	"census/harness/store"
 )
 
@@ -75,7 +74,7 @@ func (f inspectFlags) options(cmd *cobra.Command) (options inspect.Options, err 
 	}
 	// Without a config, evidence and hashes lie where an empty one would put them.
 	cfg, err := config.Parse(configPath(cmd), []byte("{}"))
-	if _, absent := os.Stat(configPath(cmd)); !errors.Is(absent, fs.ErrNotExist) || cmd.Flag("config").Changed {
+	if !lacksConfig(cmd) {
 		cfg, err = loadConfig(cmd)
 	}
 	if err != nil {
@@ -101,9 +100,9 @@ func (f inspectFlags) print(cmd *cobra.Command, found *inspect.Report) (err erro
 		for _, notice := range found.Notices {
 			cmd.PrintErrln("census:", plain.Line(notice))
 		}
-		err = printJSON(cmd.OutOrStdout(), found.Models[0])
+		err = report.JSON(cmd.OutOrStdout(), found.Models[0])
 	default:
-		err = printJSON(cmd.OutOrStdout(), found)
+		err = report.JSON(cmd.OutOrStdout(), found)
 	}
 	switch {
 	case found.Damaged():

@@ -55,6 +55,12 @@ func newRoot() *cobra.Command {
 
 func configPath(cmd *cobra.Command) string { return cmd.Flag("config").Value.String() }
 
+// lacksConfig reports whether the user named no config and has none by the default name. Some commands can do without.
+func lacksConfig(cmd *cobra.Command) bool {
+	_, err := os.Stat(configPath(cmd))
+	return errors.Is(err, fs.ErrNotExist) && !cmd.Flag("config").Changed
+}
+
 // loadConfig reads the config without asking engines and stages what they make of it.
 func loadConfig(cmd *cobra.Command) (*config.Config, error) {
 	cfg, err := config.Load(configPath(cmd))

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -85,7 +84,7 @@ func runCensus(cmd *cobra.Command, path string, options harness.Options, asJSON 
 
 	var printErr error
 	if asJSON {
-		printErr = printJSON(cmd.OutOrStdout(), run)
+		printErr = report.JSON(cmd.OutOrStdout(), run)
 	} else {
 		printErr = report.Run(cmd.OutOrStdout(), store.Results(cfg.Results), run)
 	}
@@ -113,7 +112,7 @@ func printPreview(cmd *cobra.Command, options harness.Options, asJSON bool) erro
 		return err
 	}
 	if asJSON {
-		return printJSON(cmd.OutOrStdout(), preview)
+		return report.JSON(cmd.OutOrStdout(), preview)
 	}
 	// All but the commands are comments, so that a line can be pasted into a shell with its heading.
 	var text strings.Builder
@@ -130,11 +129,4 @@ func printPreview(cmd *cobra.Command, options harness.Options, asJSON bool) erro
 	}
 	_, err = io.WriteString(cmd.OutOrStdout(), text.String())
 	return err
-}
-
-func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

@@ -94,7 +94,7 @@ func conclude(cmd *cobra.Command, submission *slurm.Submission, cfg *config.Conf
 	case run == nil:
 		return err
 	case asJSON:
-		return verdictStatus(run.Verdict, errors.Join(err, printJSON(cmd.OutOrStdout(), run)))
+		return verdictStatus(run.Verdict, errors.Join(err, report.JSON(cmd.OutOrStdout(), run)))
 	}
 	return verdictStatus(run.Verdict, errors.Join(err, report.Run(cmd.OutOrStdout(), store.Results(cfg.Results), run)))
 }
