@@ -78,7 +78,7 @@ func (c *chart) plotSizes(rows []*comparison.Row, x func(*comparison.Row) float6
 	for i, row := range slices.Concat(best, others) {
 		kl := metricCell(evidence.KLMean)(row)
 		d := dot{x(row), y.y(row.Metrics[evidence.KLMean]), "other", fmt.Sprintf("%s: %s, KL %s", row.Label, size(row.Bytes), kl.Text)}
-		if row.BestForSize || len(best) == 0 {
+		if row.BestForSize || len(rows) == 1 {
 			d.Class = "best"
 		}
 		if row.Verdict == evidence.VerdictFail {

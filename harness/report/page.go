@@ -99,7 +99,7 @@ func defaultTitle(c *comparison.Comparison) string {
 
 func sectionOf(c *comparison.Comparison, t *comparison.Table) section {
 	s := section{
-		Title: title(c, t), Apart: apart(t), Headlines: headlines(t), Columns: columnsOf(t), Notes: notesOf(t),
+		Title: title(c, t), Apart: apart(t), Headlines: headlines(c, t), Columns: columnsOf(t), Notes: notesOf(t),
 		Sizes: sizeChart(t), Protocol: protocolOf(t, whole),
 	}
 	if hasRanges(s.Columns) {
@@ -137,8 +137,8 @@ func sectionOf(c *comparison.Comparison, t *comparison.Table) section {
 	return s
 }
 
-// headlines answer what a reader came to ask. Partial passes rank nothing, so they win nothing here.
-func headlines(t *comparison.Table) []headline {
+// headlines answer what a reader came to ask. Partial passes and varied protocols rank nothing, so they win nothing here.
+func headlines(c *comparison.Comparison, t *comparison.Table) []headline {
 	var closest, smallest *comparison.Row
 	var verdicts []evidence.Verdict
 	tally := map[evidence.Verdict]int{}
@@ -150,7 +150,7 @@ func headlines(t *comparison.Table) []headline {
 			verdicts = append(verdicts, row.Verdict)
 		}
 		kl, scored := row.Metrics[evidence.KLMean]
-		if !scored || row.Partial {
+		if !scored || row.Partial || len(c.Vary) > 0 {
 			continue
 		}
 		if closest == nil || kl < closest.Metrics[evidence.KLMean] {

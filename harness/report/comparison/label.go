@@ -22,8 +22,13 @@ func Brief(value string) string {
 
 // label tells rows of one name apart by the first of these that does so.
 func label(rows []*Row) {
+	varied := evidence.Fields{}
+	for _, row := range rows {
+		maps.Copy(varied, row.Varied)
+	}
+	names := slices.Sorted(maps.Keys(varied))
 	qualifiers := []func(*Row) string{
-		func(r *Row) string { return briefValues(r.Varied) },
+		func(r *Row) string { return briefValues(r.Varied, names) },
 		func(r *Row) string { return r.Weights().Short() },
 		func(r *Row) string { return r.Jobs[0].Host.Name },
 		func(r *Row) string { return r.Jobs[0].Started.UTC().Format(time.DateOnly) },
@@ -47,9 +52,10 @@ func label(rows []*Row) {
 	}
 }
 
-func briefValues(fields evidence.Fields) string {
+// briefValues keeps a place for a field that is unset, or a value could be taken for another field's.
+func briefValues(fields evidence.Fields, names []string) string {
 	var values []string
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	for _, name := range names {
 		values = append(values, Brief(fields[name]))
 	}
 	return strings.Join(values, ",")
