@@ -103,7 +103,7 @@ func metricsOf(row *comparison.Row) []fact {
 func originOf(row *comparison.Row, write func(string) string) []fact {
 	var facts []fact
 	for _, file := range row.Subject.Files {
-		facts = append(facts, fact{file.Role, file.Name + ", sha256 " + write(string(file.SHA256))})
+		facts = append(facts, fact{file.Role, describeFile(file, write)})
 	}
 	if len(row.Subject.Overrides) > 0 {
 		facts = append(facts, fact{"its own", fields(row.Subject.Overrides, write)})

@@ -29,6 +29,11 @@ func protocolOf(t *comparison.Table, write func(string) string) []fact {
 		if row.Scoring != nil && row.Role != comparison.Reference {
 			seen["KL"] = append(seen["KL"], row.Scoring.Estimator)
 		}
+		for _, file := range row.Subject.Files {
+			if row.Role == comparison.Reference && file.Role == evidence.RoleWeights {
+				seen["reference"] = append(seen["reference"], describeFile(file, write))
+			}
+		}
 		if positions := row.Metrics[evidence.Positions]; positions > 0 && !row.Partial {
 			seen["scored"] = append(seen["scored"], count(positions)+" positions")
 		}
@@ -37,13 +42,17 @@ func protocolOf(t *comparison.Table, write func(string) string) []fact {
 			seen["census"] = append(seen["census"], job.Provenance.Census)
 		}
 	}
-	for _, name := range []string{"scored", "KL", "image", "measured", "census"} {
+	for _, name := range []string{"reference", "scored", "KL", "image", "measured", "census"} {
 		values := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seen[name]))), func(value string) bool { return value == "" })
 		if len(values) > 0 {
 			facts = append(facts, fact{name, strings.Join(values, "; ")})
 		}
 	}
 	return facts
+}
+
+func describeFile(file evidence.File, write func(string) string) string {
+	return file.Name + ", sha256 " + write(string(file.SHA256))
 }
 
 // daysOf gives the day on which a table was measured, or the first and the last.
