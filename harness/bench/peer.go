@@ -66,12 +66,13 @@ func (b *bench) peerRetrieves(model string, depth int, cache bool) (err error) {
 		return err
 	}
 	for _, position := range []float64{0.05, 0.5, 0.95} {
-		for needle, name := range []string{"harbour", "orchard", "furnace"} {
+		for needle, name := range []string{"green", "black", "white"} {
 			at := strings.LastIndexByte(filler[:int(position*float64(len(filler)))], ' ')
-			prompt := fmt.Sprintf("%s The %s code is %d.%s\n\nWhat is the %s code? Answer with the code alone.",
+			// The wording is census's, so that both sides get answers of the same length.
+			prompt := fmt.Sprintf("%s\nThe secret code of the %s door is %d.\n%s\n\nAnswer with the code only. What is the secret code of the %s door?",
 				filler[:at], name, 482913+7919*needle, filler[at:], name)
 			request := map[string]any{
-				"messages": []any{map[string]string{"role": "user", "content": prompt}}, "temperature": 0, "max_tokens": 32, "cache_prompt": cache,
+				"messages": []any{map[string]string{"role": "user", "content": prompt}}, "temperature": 0, "max_tokens": 64, "cache_prompt": cache,
 			}
 			if err := b.post(client, "/v1/chat/completions", request, new(any)); err != nil {
 				return err
@@ -83,7 +84,7 @@ func (b *bench) peerRetrieves(model string, depth int, cache bool) (err error) {
 
 // filler waits for the server, and cuts the text so that a prompt is about depth tokens.
 func (b *bench) filler(client *http.Client, depth int) (string, error) {
-	const templateAndQuestion = 60
+	const templateAndQuestion = 68
 	var cut struct{ Tokens []int }
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(25 * time.Millisecond) {
 		err := b.post(client, "/tokenize", map[string]string{"content": b.text[:8*depth]}, &cut)
