@@ -130,7 +130,7 @@ func withNearestFile(err error) error {
 	if nearest, near := config.Nearest(filepath.Base(missing.Path), names); near && nearest != filepath.Base(missing.Path) {
 		return fmt.Errorf("there is no file %s (did you mean %q?)", missing.Path, nearest)
 	}
-	return fmt.Errorf("there is no file %s; correct the path, which starts at the config's folder", missing.Path)
+	return fmt.Errorf("there is no file %s; correct the path (a relative one starts at the config's folder)", missing.Path)
 }
 
 func (p *Plan) readText(source config.Corpus) *text {

@@ -99,7 +99,7 @@ type batch struct {
 	count      int32
 	_          int32
 	tokens     *int32
-	embeddings *float32
+	_          *float32 // embeddings
 	positions  *int32
 	laneCounts *int32
 	lanes      **int32
