@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"census/harness/engine"
 	"census/harness/evidence"
@@ -20,6 +21,9 @@ const (
 	logitsFile = "logits"
 	// toolAttempts allows for the tool's habit of exiting, under load, before its last lines are out.
 	toolAttempts = 3
+	// While attempts are this cheap there may be more, also to learn why it failed.
+	cheapAttempts = 12
+	cheapTime     = time.Minute
 )
 
 // planTool refuses what the stock tool cannot do.
@@ -50,12 +54,22 @@ func (s *scoring) tool(ctx context.Context) (score engine.Score, err error) {
 	if s.job.OtherBatch {
 		s.knobs[knobMicroBatch] = strconv.Itoa(max(1, min(s.job.Batch, s.job.Seq)/2))
 	}
-	for range toolAttempts {
-		if score, err = s.runTool(ctx, fifo); !errors.Is(err, scorer.ErrNotPrinted) {
-			break
+	for attempt, started := 1, time.Now(); ; attempt++ {
+		score, err = s.runTool(ctx, fifo)
+		cheap := attempt < cheapAttempts && time.Since(started) < cheapTime
+		if again := errors.Is(err, scorer.ErrNotPrinted) && (cheap || attempt < toolAttempts) || cheap && unexplained(err); !again {
+			return score, err
 		}
 	}
-	return score, err
+}
+
+// unexplained reports a tool that gave up by itself, without the line that says why.
+func unexplained(err error) bool {
+	if exit, ok := errors.AsType[*engine.ExitError](err); ok {
+		return exit.Code == 1 && exit.Problem.Cause == evidence.CauseOther
+	}
+	problem, ok := errors.AsType[*evidence.Problem](err)
+	return ok && problem.Cause == evidence.CauseBadOutput
 }
 
 func (s *scoring) runTool(ctx context.Context, fifo string) (engine.Score, error) {

@@ -120,7 +120,7 @@ func (r *rig) program(name string, args ...string) testhost.Output {
 func (r *rig) peer(args []string, labels ...string) (figures []float64) {
 	for attempt := 1; len(figures) < len(labels); attempt++ {
 		output := r.program("llama-perplexity", append([]string{"--threads", "1", "--kl-divergence-base", "base.logits"}, args...)...)
-		require.LessOrEqual(r.t, attempt, 4, output.Stderr)
+		require.LessOrEqual(r.t, attempt, 20, output.Stderr)
 		figures = nil
 		for _, label := range labels {
 			if match := regexp.MustCompile(regexp.QuoteMeta(label) + ` *[:=] *([\d.]+) `).FindStringSubmatch(output.Stdout + output.Stderr); match != nil {

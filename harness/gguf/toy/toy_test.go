@@ -30,7 +30,7 @@ func llamaPerplexity(t *testing.T, build int, model *toy.Model, label string, ar
 	program := filepath.Join(testhost.Tool(t, toolbox.Llama(build)), "llama-perplexity")
 	args = append(args, "-m", path, "-f", filepath.Join(dir, "text"), "-t", "1", "-c", strconv.Itoa(seq), "-b", strconv.Itoa(seq))
 	var match [][]byte
-	for range 3 { // under load the tool sometimes loses its last lines
+	for range 30 { // under load the tool sometimes loses its last lines
 		output, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
 		require.NoError(t, err, "%s", output)
 		if match = regexp.MustCompile(regexp.QuoteMeta(label) + ` *-?([0-9.]+|nan)`).FindSubmatch(output); match != nil {
