@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"census/harness/plain"
 )
 
@@ -25,16 +23,14 @@ func (r *Report) Write(out io.Writer) error {
 	for _, item := range r.Spared {
 		fmt.Fprintf(&text, "kept %s: %s\n", item, item.Protection)
 	}
-	fmt.Fprintf(&text, "%s %s, leaving %s of dumps and logs", freed, size(freedBytes), size(r.LeftBytes))
+	fmt.Fprintf(&text, "%s %s, leaving %s of dumps and logs", freed, plain.Bytes(freedBytes), plain.Bytes(r.LeftBytes))
 	if limit := r.Policy.MaxBytes; limit != nil && r.LeftBytes > *limit {
-		fmt.Fprintf(&text, ", which is over %s because of what must be kept", size(*limit))
+		fmt.Fprintf(&text, ", which is over %s because of what must be kept", plain.Bytes(*limit))
 	}
 	_, err := fmt.Fprintln(out, text.String())
 	return err
 }
 
 func (i Item) String() string {
-	return fmt.Sprintf("%s %s (%s)", i.Kind, plain.Line(i.Path), size(i.Bytes))
+	return fmt.Sprintf("%s %s (%s)", i.Kind, plain.Line(i.Path), plain.Bytes(i.Bytes))
 }
-
-func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -1,4 +1,4 @@
-// Package plain keeps other people's text from acting on a terminal, and secrets out of sight.
+// Package plain spells values for people to read. It keeps other people's text from acting on a terminal, and secrets out of sight.
 package plain
 
 import (
