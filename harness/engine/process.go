@@ -1,21 +1,18 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"census/harness/evidence"
 	"census/harness/podman"
 )
 
 const (
-	// MaxLineBytes is the longest line of engine output that census reads.
-	MaxLineBytes = 16 << 20
 	// keptLines of output are searched for markers, and the last excerptLines of them shown.
 	keptLines    = 400
 	excerptLines = 12
@@ -54,6 +51,9 @@ type Process struct {
 
 	mu   sync.Mutex
 	tail []string
+	// printed counts the bytes of both streams, and flooded is set once they pass a limit.
+	printed atomic.Int64
+	flooded atomic.Bool
 }
 
 // Run runs a container to its end and removes it. A non-zero exit is an *ExitError.
@@ -75,7 +75,7 @@ func (s *Session) Run(ctx context.Context, command Command) error {
 func (s *Session) Start(ctx context.Context, command Command) (*Process, error) {
 	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	p := &Process{markers: command.Markers, stop: stop, done: make(chan struct{})}
-	stdout, stderr := p.lines(s, command.OnStdout), p.lines(s, command.OnStderr)
+	stdout, stderr := &lineWriter{process: p, log: s, listen: command.OnStdout}, &lineWriter{process: p, log: s, listen: command.OnStderr}
 	command.Stdout, command.Stderr = stdout, stderr
 	var err error
 	if p.container, err = s.Launch(ctx, command.Spec); err != nil {
@@ -162,46 +162,4 @@ func Diagnose(exit podman.Exit, lines []string, markers []Marker) *evidence.Prob
 	}
 	return evidence.Problemf(evidence.CauseOther, "the engine ended with exit code %d", exit.Code).
 		Then("its log, stored with this result, should say why")
-}
-
-// lineWriter cuts one output stream into lines.
-type lineWriter struct {
-	pending []byte
-	emit    func(line string)
-	refuse  func(error)
-}
-
-func (p *Process) lines(s *Session, listen func(string) error) *lineWriter {
-	return &lineWriter{refuse: p.stop, emit: func(line string) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		_, _ = fmt.Fprintln(s, line) // the recorder reports its own failures
-		p.tail = append(p.tail[max(0, len(p.tail)+1-keptLines):], strings.Clone(line[:min(len(line), keptBytes)]))
-		if listen != nil {
-			if err := listen(line); err != nil {
-				p.stop(err)
-			}
-		}
-	}}
-}
-
-func (w *lineWriter) Write(data []byte) (int, error) {
-	for piece := range bytes.Lines(data) {
-		if len(w.pending)+len(piece) > MaxLineBytes {
-			w.refuse(evidence.Problemf(evidence.CauseBadOutput, "the engine printed a line of over %d MiB", MaxLineBytes>>20).
-				Then("check that the image is the engine that the config names"))
-			break
-		}
-		if w.pending = append(w.pending, piece...); piece[len(piece)-1] == '\n' {
-			w.flush()
-		}
-	}
-	return len(data), nil
-}
-
-func (w *lineWriter) flush() {
-	if len(w.pending) > 0 {
-		w.emit(strings.TrimRight(string(w.pending), "\r\n"))
-		w.pending = w.pending[:0]
-	}
 }

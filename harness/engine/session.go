@@ -50,6 +50,7 @@ type Container interface {
 // Recorder takes what a job has to say. It is safe for concurrent use.
 type Recorder interface {
 	// Write adds to the engine's log. Session.Start does so with all container output.
+	// Even an empty write is a sign of life.
 	io.Writer
 	// Progress shows done of total steps, where a total of 0 is unknown. Like output, it is a sign of life.
 	Progress(phase string, done, total int64)
