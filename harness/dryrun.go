@@ -88,7 +88,7 @@ const previewAll = 100
 
 func (c *census) foresee(ctx context.Context, s *step) (action, reason string) {
 	switch obstacle := c.obstacle(s); {
-	case !c.payloads[s.Checkpoint.Name].ready:
+	case !c.isHashed(s.Task):
 		return "measure", "unless a result is found once its files are hashed"
 	case obstacle != nil:
 		return "measure", asProblem(ctx, obstacle).Message

@@ -33,6 +33,8 @@ type lab struct {
 	during func(ctx context.Context, s *engine.Session)
 	// drift is added to every NLL, as by a driver gone wrong.
 	drift float64
+	// extra are stages beside verify and ppl.
+	extra []harness.Stage
 
 	mu     sync.Mutex
 	passes []string
@@ -77,7 +79,7 @@ func (l *lab) plan(options harness.Options) (*harness.Plan, error) {
 	cfg, err := config.Parse(l.path("census.yaml"), []byte(l.config))
 	require.NoError(l.tb, err)
 	return harness.NewPlan(l.tb.Context(), cfg, harness.Catalog{
-		Stages:  []harness.Stage{verify.Stage, ppl.Stage},
+		Stages:  append([]harness.Stage{verify.Stage, ppl.Stage}, l.extra...),
 		Engines: []engine.Definition{{Name: "fake", New: func(*config.Config) engine.Engine { return l }}},
 	}, options)
 }

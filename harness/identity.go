@@ -23,6 +23,11 @@ func (c *census) identify(task *Task, on *device, input *evidence.Result) *evide
 	if task.Checkpoint.Model != "" {
 		subject.Overrides["model"] = task.Checkpoint.Model
 	}
+	if task.Second != nil {
+		for _, file := range c.payloads[task.Second.Name].identity {
+			protocol["second."+file.Role] = string(file.SHA256)
+		}
+	}
 	if task.Corpus != nil {
 		protocol[evidence.FieldCorpus] = string(c.texts[job.Corpus].digest)
 		// The file's extension decides how the same bytes are scored.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"census/harness/config"
 	"census/harness/corpus"
@@ -43,8 +44,10 @@ func (p *Plan) checkInputs() {
 	p.payloads, p.texts = map[string]*payload{}, map[string]*text{}
 	for _, chosen := range p.Tasks {
 		for task := chosen; task != nil; task = task.Input {
-			if name := task.Checkpoint.Name; p.payloads[name] == nil {
-				p.payloads[name] = p.locate(task.Checkpoint)
+			for _, checkpoint := range task.reads() {
+				if p.payloads[checkpoint.Name] == nil {
+					p.payloads[checkpoint.Name] = p.locate(checkpoint)
+				}
 			}
 			if task.Corpus != nil && p.texts[task.Corpus.Name] == nil {
 				p.texts[task.Corpus.Name] = p.readText(*task.Corpus)
@@ -94,6 +97,11 @@ func (p *Plan) locate(checkpoint config.Checkpoint) *payload {
 	}
 	found.setHashes(hashes)
 	return found
+}
+
+// isHashed reports whether the task's files are known, or known to be unreadable.
+func (p *Plan) isHashed(task *Task) bool {
+	return !slices.ContainsFunc(task.reads(), func(c config.Checkpoint) bool { return !p.payloads[c.Name].ready })
 }
 
 func (p *payload) setHashes(hashes []store.Hashed) {

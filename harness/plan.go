@@ -150,6 +150,14 @@ func (t *Task) Job() evidence.Job {
 	return job
 }
 
+// reads lists the checkpoints whose files the task reads.
+func (t *Task) reads() []config.Checkpoint {
+	if t.Second == nil {
+		return []config.Checkpoint{t.Checkpoint}
+	}
+	return []config.Checkpoint{t.Checkpoint, *t.Second}
+}
+
 // Title names a task in progress lines. The corpus is left out where there is only one.
 func (p *Plan) Title(task *Task) string {
 	title := string(task.Stage) + " " + task.Checkpoint.Name

@@ -99,8 +99,7 @@ func (c *census) hashing() bool {
 }
 
 func (c *census) hasInputs(s *step) bool {
-	return c.payloads[s.Checkpoint.Name].ready &&
-		(s.input == nil || s.input.state == finished && c.payloads[s.input.Checkpoint.Name].ready)
+	return c.isHashed(s.Task) && (s.input == nil || s.input.state == finished && c.isHashed(s.Input))
 }
 
 // settle finishes a step that can be reused, or cannot run. Any other becomes runnable.
@@ -126,8 +125,10 @@ func (c *census) settle(ctx context.Context, s *step) {
 }
 
 // obstacle is what keeps a step from even having a key.
-func (c *census) obstacle(s *step) error {
-	err := c.payloads[s.Checkpoint.Name].err
+func (c *census) obstacle(s *step) (err error) {
+	for _, checkpoint := range s.reads() {
+		err = cmp.Or(err, c.payloads[checkpoint.Name].err)
+	}
 	if s.Corpus != nil {
 		err = cmp.Or(err, c.texts[s.Corpus.Name].err)
 	}

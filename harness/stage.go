@@ -63,6 +63,8 @@ type Task struct {
 	// Words select this task; WordAll among them puts it in a whole census.
 	Words      []string
 	Checkpoint config.Checkpoint
+	// Second is another checkpoint, with a local path, that the task reads. Its files are part of the protocol.
+	Second *config.Checkpoint
 	// Corpus is nil for a task that reads none.
 	Corpus *config.Corpus
 	Needs  Needs
