@@ -39,7 +39,7 @@ func (r Results) Baseline(series evidence.Key) (*Baseline, error) {
 	if len(names) == 0 {
 		return nil, err
 	}
-	name := names[0]
+	name := slices.Min(names) // a start with a wrong date must not displace the one in use
 	for _, later := range slices.Backward(names) {
 		if strings.HasSuffix(later, acceptedSuffix) {
 			name = later

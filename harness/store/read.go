@@ -141,7 +141,8 @@ func (g *gathered[T]) sorted(id func(T) string) ([]T, []error) {
 	if g.group != nil {
 		_ = g.group.Wait() // errors are in g.errs
 	}
-	slices.SortFunc(g.values, func(a, b T) int { return cmp.Compare(id(a), id(b)) })
+	order := OldestFirst()
+	slices.SortFunc(g.values, func(a, b T) int { return order(id(a), id(b)) })
 	slices.SortFunc(g.errs, func(a, b error) int { return cmp.Compare(a.Error(), b.Error()) })
 	return g.values, g.errs
 }
@@ -158,6 +159,7 @@ func listIDs(dir string) ([]string, error) {
 			ids = append(ids, id)
 		}
 	}
+	slices.SortFunc(ids, OldestFirst())
 	return ids, err
 }
 

@@ -1,15 +1,12 @@
 package store
 
 import (
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,11 +19,6 @@ import (
 //	measurements/<key>/<id>.<artifact>  its artifacts, written first
 //	runs/<id>.json                      a run's record, written last
 type Results string
-
-// NewID names a result or a run. IDs sort by time, and their random end keeps hosts apart.
-func NewID(now time.Time) string {
-	return strings.Replace(now.UTC().Format("20060102T150405.000Z-"), ".", "", 1) + strings.ToLower(rand.Text()[:6])
-}
 
 // DigestOf hashes content.
 func DigestOf(content []byte) evidence.Digest {

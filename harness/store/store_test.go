@@ -96,3 +96,25 @@ func TestBadFilesHideNoOthers(t *testing.T) {
 	_, err := results.ReadArtifact(good, "passages.json")
 	assert.ErrorContains(t, err, "is damaged")
 }
+
+func TestFutureDateHidesNothing(t *testing.T) {
+	results := Results(t.TempDir())
+	future, past, slightlyAhead := NewID(time.Now().AddDate(1, 0, 0)), NewID(time.Now().Add(-time.Hour)), NewID(time.Now().Add(time.Minute))
+	want := []string{future, past, slightlyAhead}
+	for _, id := range want {
+		require.NoError(t, results.SaveResult(&evidence.Result{Schema: evidence.Version, ID: id, Key: "k"}))
+		require.NoError(t, results.StartSeries("started", "k", id))
+		require.NoError(t, results.AcceptBaseline("accepted", "k", id, id))
+	}
+	ids, err := results.ResultIDs("k")
+	require.NoError(t, err)
+	assert.Equal(t, want, ids)
+	all, errs := results.AllResults()
+	require.Empty(t, errs)
+	assert.Equal(t, want, []string{all[0].ID, all[1].ID, all[2].ID})
+	for series, id := range map[evidence.Key]string{"started": past, "accepted": slightlyAhead} {
+		baseline, err := results.Baseline(series)
+		require.NoError(t, err)
+		assert.Equal(t, id, baseline.Result, series)
+	}
+}
