@@ -51,7 +51,7 @@ gates: {kl_mean: {max: 0.1}}
 	c.Configure(changed)
 	c.Census("run", "ref", "cand", "--corpus", "prose").Exits(0)
 	const fields = "image,knobs.HALOGEN_HOST_RESERVE_GIB"
-	assertShows(t, c.Census("compare").Exits(0), `earlier results are left out .* add --vary `+fields)
+	assertShows(t, c.Census("compare").Exits(0), "earlier results are left out .* add `--vary "+fields+"`")
 	assertShows(t, c.Census("compare", "--vary", fields).Exits(0),
 		`base @\w{12},20 gives the same numbers as base @\w{12},unset`, `tuned @\w{12},20 is closer to the reference than tuned @\w{12},unset`)
 	assert.NotContains(t, c.Census("report", "--vary", fields, "-o", "-").Exits(0).Stdout, "Closest to the reference", "nothing is ranked across protocols")

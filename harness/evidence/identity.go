@@ -41,15 +41,18 @@ type Change struct {
 	To    string `json:"to"`
 }
 
-// String shortens digests, and names a missing side.
+// String words the change for people.
 func (c Change) String() string {
-	side := func(value string) string {
-		if digest := strings.TrimPrefix(value, "sha256:"); len(digest) == 2*sha256.Size {
-			return Digest(digest).Short()
-		}
-		return cmp.Or(value, "unset")
+	return fmt.Sprintf("%s changed from %s to %s", c.Field, Brief(c.From), Brief(c.To))
+}
+
+// Brief is a field's value for people: a digest is cut short, and an absent value has a word.
+func Brief(value string) string {
+	digest := strings.TrimPrefix(value, "sha256:")
+	if sum, err := hex.DecodeString(digest); err == nil && len(sum) == sha256.Size {
+		return Digest(digest).Short()
 	}
-	return fmt.Sprintf("%s changed from %s to %s", c.Field, side(c.From), side(c.To))
+	return cmp.Or(value, "unset")
 }
 
 // Changes lists, by field name, what differs between f and to.

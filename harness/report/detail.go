@@ -33,7 +33,7 @@ func writePairs(d document, t *comparison.Table) {
 
 func writeDetail(d document, row *comparison.Row) {
 	d.heading(row.Label)
-	d.facts(append(metricsOf(row), originOf(row, comparison.Brief)...))
+	d.facts(append(metricsOf(row), originOf(row, evidence.Brief)...))
 	if row.ByPosition != nil {
 		d.heading(row.Label + ": KL by position")
 		d.grid(append(bandColumns(row.ByPosition), bars(row.ByPosition)))

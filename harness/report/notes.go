@@ -34,7 +34,7 @@ func apart(t *comparison.Table) string {
 	}
 	var differences []string
 	for _, c := range t.Apart.Changes {
-		differences = append(differences, fmt.Sprintf("%s is %s here and %s there", c.Field, comparison.Brief(c.To), comparison.Brief(c.From)))
+		differences = append(differences, fmt.Sprintf("%s is %s here and %s there", c.Field, evidence.Brief(c.To), evidence.Brief(c.From)))
 	}
 	return fmt.Sprintf("Set apart from table %d: %s.", t.Apart.Table, strings.Join(differences, "; "))
 }
@@ -139,7 +139,7 @@ func ownSettings(row *comparison.Row) string {
 	if len(own) == 0 || row.Role == comparison.Floor {
 		return ""
 	}
-	return "has its own " + fields(own, comparison.Brief)
+	return "has its own " + fields(own, evidence.Brief)
 }
 
 func noInterval(row *comparison.Row) string {
@@ -171,7 +171,7 @@ func fields(f evidence.Fields, write func(string) string) string {
 func changes(list []evidence.Change) string {
 	var parts []string
 	for _, c := range list {
-		parts = append(parts, c.Field+" "+comparison.Brief(c.From)+" → "+comparison.Brief(c.To))
+		parts = append(parts, c.Field+" "+evidence.Brief(c.From)+" → "+evidence.Brief(c.To))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/olekukonko/tablewriter"
@@ -83,7 +84,11 @@ func (s *screen) paragraph(t tone, lead, text string) {
 	}
 }
 
-// wrap breaks at spaces, and within a word that is too long. tablewriter's own wrapping lets such a word overflow.
+// word is text that no line should end within. A command in backquotes is one word, so that it can be pasted.
+var word = regexp.MustCompile("(?:`[^` ][^`]*`|[^ ])+")
+
+// wrap breaks between words, and within one that is too long unless it is a command.
+// tablewriter's own wrapping lets every such word overflow.
 func wrap(text string, width int) []string {
 	var lines []string
 	for len(text) > width && twwidth.WidthNoCache(text) > width {
@@ -93,16 +98,32 @@ func wrap(text string, width int) []string {
 				break
 			}
 		}
-		if space := strings.LastIndexByte(text[:end+1], ' '); space > 0 {
-			lines, text = append(lines, text[:space]), text[space+1:]
-		} else {
-			if hyphen := strings.LastIndexAny(text[:end], "-/,"); hyphen > end/3 {
-				end = hyphen + 1
-			}
-			lines, text = append(lines, text[:end]), text[end:]
+		end = lineEnd(text, end)
+		if end == len(text) {
+			break
 		}
+		lines, text = append(lines, text[:end]), strings.TrimPrefix(text[end:], " ")
 	}
 	return append(lines, text)
+}
+
+// lineEnd chooses where to break a text of which the bytes before limit fit.
+func lineEnd(text string, limit int) int {
+	for _, at := range word.FindAllStringIndex(text, limit) {
+		switch start, end := at[0], at[1]; {
+		case end <= limit:
+		case start > 1:
+			return min(start-1, limit)
+		case strings.Count(text[start:end], "`") > 1:
+			return end
+		default:
+			if hyphen := strings.LastIndexAny(text[:limit], "-/,"); hyphen > limit/3 {
+				return hyphen + 1
+			}
+			return limit
+		}
+	}
+	return limit
 }
 
 // grid prints columns within the width. The first names the rows: it wraps if it must, and is repeated if the others need two grids.

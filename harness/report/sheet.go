@@ -16,10 +16,7 @@ type Sheet struct {
 func NewSheet(w io.Writer) Sheet { return Sheet{newScreen(w), w} }
 
 // Heading starts a section.
-func (s Sheet) Heading(text string) {
-	s.screen.gap()
-	s.screen.paragraph(strong, "", text)
-}
+func (s Sheet) Heading(text string) { s.screen.heading(text) }
 
 // Gap leaves an empty line.
 func (s Sheet) Gap() { s.screen.gap() }

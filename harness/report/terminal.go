@@ -30,7 +30,7 @@ func (s *screen) tables(c *comparison.Comparison, detail bool) {
 		}
 		if detail {
 			s.heading("Protocol")
-			s.facts(protocolOf(t, comparison.Brief))
+			s.facts(protocolOf(t, evidence.Brief))
 			for _, row := range t.Rows {
 				writeDetail(s, row)
 			}
@@ -52,7 +52,7 @@ func notesOnAge(t *comparison.Table) []note {
 		for _, change := range t.Earlier {
 			names = append(names, change.Field)
 		}
-		notes = append(notes, note{Text: fmt.Sprintf("earlier results are left out (%s); to set them beside these, add --vary %s",
+		notes = append(notes, note{Text: fmt.Sprintf("earlier results are left out (%s); to set them beside these, add `--vary %s`",
 			changes(t.Earlier), strings.Join(names, ","))})
 	}
 	return notes

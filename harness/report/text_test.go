@@ -86,3 +86,14 @@ func TestWrap(t *testing.T) {
 	assert.Equal(t, []string{"a few words", "Llama-3.1-", "abliteratedx", "yz", "模型模型模型", "模型"},
 		wrap("a few words Llama-3.1-abliteratedxyz 模型模型模型模型", 12))
 }
+
+func TestWrapKeepsACommandWhole(t *testing.T) {
+	for text, want := range map[string][]string{
+		"now run `census gc` again":           {"now run", "`census gc`", "again"},
+		"run `census run ref --fresh`; or so": {"run", "`census run ref --fresh`;", "or so"},
+		"add `--vary image,gpu_model`":        {"add", "`--vary image,gpu_model`"},
+		"`a b` or `c d e` and ` on its own":   {"`a b` or", "`c d e` and", "` on its own"},
+	} {
+		assert.Equal(t, want, wrap(text, 12))
+	}
+}

@@ -2,23 +2,12 @@ package comparison
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"census/harness/evidence"
 )
-
-var digestPattern = regexp.MustCompile(`^(?:sha256:)?([0-9a-f]{12})[0-9a-f]{52}$`)
-
-// Brief is a field's value for people: a digest is cut short, and an absent value has a word.
-func Brief(value string) string {
-	if value == "" {
-		return "unset"
-	}
-	return digestPattern.ReplaceAllString(value, "$1")
-}
 
 // label tells rows of one name apart by the first of these that does so.
 func label(rows []*Row) {
@@ -45,7 +34,7 @@ func label(rows []*Row) {
 		}
 		for _, qualifier := range qualifiers {
 			if !slices.ContainsFunc(namesakes, func(other *Row) bool { return qualifier(other) == qualifier(row) }) {
-				row.Label += " @" + Brief(qualifier(row))
+				row.Label += " @" + evidence.Brief(qualifier(row))
 				break
 			}
 		}
@@ -56,7 +45,7 @@ func label(rows []*Row) {
 func briefValues(fields evidence.Fields, names []string) string {
 	var values []string
 	for _, name := range names {
-		values = append(values, Brief(fields[name]))
+		values = append(values, evidence.Brief(fields[name]))
 	}
 	return strings.Join(values, ",")
 }
