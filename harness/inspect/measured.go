@@ -27,7 +27,7 @@ func (r *Report) addMeasurements(folder store.Results) {
 	if folder == "" {
 		return
 	}
-	results, unreadable := folder.AllResults()
+	results, unreadable := folder.AllBriefs()
 	for _, err := range unreadable {
 		r.Notices = append(r.Notices, fmt.Sprint("left out: ", err))
 	}

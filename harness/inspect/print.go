@@ -11,6 +11,7 @@ import (
 
 	"census/harness/evidence"
 	"census/harness/inspect/verdict"
+	"census/harness/plain"
 	"census/harness/report"
 )
 
@@ -59,13 +60,11 @@ func given[T comparable](value T, format string) string {
 	return fmt.Sprintf(format, value)
 }
 
-func size(bytes int64) string { return humanize.IBytesN(uint64(max(bytes, 0)), 3) }
-
 func (m *Model) print(sheet report.Sheet) {
 	if len(m.Files) > 1 {
-		fact(sheet, "size", fmt.Sprintf("%s in %d shards", size(m.Bytes()), len(m.Files)))
+		fact(sheet, "size", fmt.Sprintf("%s in %d shards", plain.Bytes(m.Bytes()), len(m.Files)))
 	} else if m.Bytes() > 0 {
-		fact(sheet, "size", size(m.Bytes()))
+		fact(sheet, "size", plain.Bytes(m.Bytes()))
 	}
 	m.printShape(sheet)
 	fact(sheet, "quantisation", m.label(), given(m.BitsPerWeight, "%.2f bits a weight"))
@@ -75,7 +74,7 @@ func (m *Model) print(sheet report.Sheet) {
 	var rows [][]string
 	for _, t := range m.TensorTypes {
 		bits := 8 * float64(t.Bytes) / float64(max(t.Parameters, 1))
-		rows = append(rows, []string{t.Type, humanize.Comma(t.Tensors), humanize.Comma(t.Parameters), size(t.Bytes), fmt.Sprintf("%.2f", bits)})
+		rows = append(rows, []string{t.Type, humanize.Comma(t.Tensors), humanize.Comma(t.Parameters), plain.Bytes(t.Bytes), fmt.Sprintf("%.2f", bits)})
 	}
 	if len(rows) > 0 {
 		sheet.Table([]string{"tensor type", "tensors", "weights", "size", "bits"}, rows, 1, 5)
@@ -138,12 +137,12 @@ func span(perLayer []int64) string {
 
 const noGPU = "no GPU's memory is known here; give an amount with --vram"
 
-func (g *GPU) String() string { return size(g.Bytes) + given(g.Name, " (%s)") }
+func (g *GPU) String() string { return plain.Bytes(g.Bytes) + given(g.Name, " (%s)") }
 
 func (m *Memory) print(sheet report.Sheet) {
 	sheet.Heading(fmt.Sprintf("Memory at %d tokens (an estimate for llama.cpp, F16 cache)", m.Context))
-	fact(sheet, "GPU", size(m.Bytes)+": weights "+size(m.WeightBytes), "KV cache "+size(m.KVCacheBytes), "working "+size(m.WorkingBytes))
-	fact(sheet, "RAM besides", size(m.HostBytes))
+	fact(sheet, "GPU", plain.Bytes(m.Bytes)+": weights "+plain.Bytes(m.WeightBytes), "KV cache "+plain.Bytes(m.KVCacheBytes), "working "+plain.Bytes(m.WorkingBytes))
+	fact(sheet, "RAM besides", plain.Bytes(m.HostBytes))
 	switch {
 	case m.GPU == nil:
 		fact(sheet, "fits", "unknown: "+noGPU)

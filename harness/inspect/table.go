@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"census/harness/evidence"
+	"census/harness/plain"
 	"census/harness/report"
 )
 
@@ -60,10 +61,10 @@ func (m *Model) shape() string {
 func (m *Model) row() []string {
 	var bytes, memory, fits, gamma, outcome string
 	if m.Bytes() > 0 {
-		bytes = size(m.Bytes())
+		bytes = plain.Bytes(m.Bytes())
 	}
 	if m.Memory != nil {
-		if memory = size(m.Memory.Bytes); m.Memory.Fits != nil {
+		if memory = plain.Bytes(m.Memory.Bytes); m.Memory.Fits != nil {
 			fits = map[bool]string{true: "yes", false: cmp.Or(given(m.Memory.FittingContext>>10, "at %dk"), "no")}[*m.Memory.Fits]
 		}
 	}
