@@ -223,11 +223,26 @@ func TestGCIsToldWhichDumpsAreNeeded(t *testing.T) {
 	l.run()
 	l.write("base.bin", "1.1")
 	l.run()
-	plan, err := l.plan(harness.Options{})
-	require.NoError(t, err)
-	needed, err := plan.NeededDumps(t.Context())
-	require.NoError(t, err)
-	assert.Equal(t, map[evidence.Digest]bool{store.DigestOf([]byte("1.1corpus")): true}, needed)
+	neededDumps := func() (dumps []evidence.Digest) {
+		cfg, catalog := l.load()
+		needed, err := harness.NeededDumps(t.Context(), cfg, catalog)
+		require.NoError(t, err)
+		results, _ := store.Results(cfg.Results).AllResults()
+		for _, result := range results {
+			if needed(result) {
+				dumps = append(dumps, result.Scoring.Dump)
+			}
+		}
+		return dumps
+	}
+	latest := []evidence.Digest{store.DigestOf([]byte("1.1corpus"))}
+	assert.Equal(t, latest, neededDumps())
+
+	// Each of these suits verify, and no more.
+	require.NoError(t, os.Remove(l.path("corpus.txt")))
+	assert.Equal(t, latest, neededDumps(), "a text that cannot be read may be any")
+	l.edit("corpus: corpus.txt\n", "")
+	assert.Empty(t, neededDumps())
 }
 
 func TestUsageErrors(t *testing.T) {

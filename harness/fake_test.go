@@ -75,13 +75,18 @@ func (l *lab) edit(old, replacement string) {
 	l.config = strings.ReplaceAll(l.config, old, replacement)
 }
 
-func (l *lab) plan(options harness.Options) (*harness.Plan, error) {
+func (l *lab) load() (*config.Config, harness.Catalog) {
 	cfg, err := config.Parse(l.path("census.yaml"), []byte(l.config))
 	require.NoError(l.tb, err)
-	return harness.NewPlan(l.tb.Context(), cfg, harness.Catalog{
+	return cfg, harness.Catalog{
 		Stages:  append([]harness.Stage{verify.Stage, ppl.Stage}, l.extra...),
 		Engines: []engine.Definition{{Name: "fake", New: func(*config.Config) engine.Engine { return l }}},
-	}, options)
+	}
+}
+
+func (l *lab) plan(options harness.Options) (*harness.Plan, error) {
+	cfg, catalog := l.load()
+	return harness.NewPlan(l.tb.Context(), cfg, catalog, options)
 }
 
 func (l *lab) run(words ...string) *evidence.Run {

@@ -39,8 +39,8 @@ type text struct {
 	err    error
 }
 
-// checkInputs finds the local files that the chosen tasks need, and reports those that will not do.
-func (p *Plan) checkInputs() {
+// findInputs finds the local files that the chosen tasks need, and reports the checkpoints that will not do.
+func (p *Plan) findInputs() {
 	p.payloads, p.texts = map[string]*payload{}, map[string]*text{}
 	for _, chosen := range p.Tasks {
 		for task := chosen; task != nil; task = task.Input {
@@ -59,6 +59,9 @@ func (p *Plan) checkInputs() {
 			p.Config.Problemf("checkpoints."+name+".path", "%v", payload.err)
 		}
 	}
+}
+
+func (p *Plan) checkTexts() {
 	for name, text := range p.texts {
 		if text.err != nil {
 			p.Config.Problemf("corpus."+name, "%v", text.err)
@@ -153,7 +156,9 @@ func (p *Plan) readText(source config.Corpus) *text {
 	if expected := evidence.Digest(source.SHA256); found.err == nil && expected != "" && expected != read.FileDigest && expected != read.Digest {
 		found.err = fmt.Errorf("the SHA-256 of %s is %s; correct sha256, or get the text again", source.Path, read.FileDigest)
 	}
-	found.digest, found.err = read.Digest, withNearestFile(found.err)
+	if found.err = withNearestFile(found.err); found.err == nil {
+		found.digest = read.Digest
+	}
 	return found
 }
 

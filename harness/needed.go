@@ -2,39 +2,35 @@ package harness
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
+	"census/harness/config"
 	"census/harness/evidence"
 )
 
-// NeededDumps lists the dumps that the plan's tasks could still be answered from. Whatever
-// cannot be told on this host, such as another node's GPU or a file not hashed yet, counts as a match.
-func (p *Plan) NeededDumps(ctx context.Context) (map[evidence.Digest]bool, error) {
-	c := p.survey(ctx)
+// NeededDumps returns a test for whether a stored result could still answer one of the config's tasks that
+// write a dump. Whatever cannot be told on this host, such as another node's GPU, a file not hashed yet or
+// a text that is not there, counts as a match. The error is as NewPlan's.
+func NeededDumps(ctx context.Context, cfg *config.Config, catalog Catalog) (func(stored *evidence.Result) bool, error) {
+	plan, err := emptyPlan(ctx, cfg, catalog, Options{})
+	if err != nil {
+		return nil, err
+	}
+	tasks, _ := plan.allTasks(catalog) // with no stage chosen, none can refuse
+	plan.Tasks = slices.DeleteFunc(tasks, func(task *Task) bool { return task.DumpBytes == nil })
+	if plan.findInputs(); cfg.Err() != nil {
+		return nil, UsageError{cfg.Err()}
+	}
+	c := plan.survey(ctx)
 	defer c.close()
-	results, damaged := c.results().AllResults()
-	if len(damaged) > 0 {
-		return nil, errors.Join(damaged...)
+	var wanted []*evidence.Result
+	for _, task := range plan.Tasks {
+		wanted = append(wanted, c.identify(task, c.devices[0], nil))
 	}
-	newest := map[evidence.Key]evidence.Digest{}
-	for _, s := range c.steps {
-		if s.DumpBytes == nil {
-			continue
-		}
-		wanted := c.identify(s.Task, c.devices[0], nil)
-		for _, result := range results {
-			if dumpOf(result) != "" && result.Stage == s.Stage && couldBe(wanted, result) {
-				newest[result.Key] = dumpOf(result)
-			}
-		}
-	}
-	needed := map[evidence.Digest]bool{}
-	for _, dump := range newest {
-		needed[dump] = true
-	}
-	return needed, nil
+	return func(stored *evidence.Result) bool {
+		return slices.ContainsFunc(wanted, func(w *evidence.Result) bool { return w.Stage == stored.Stage && couldBe(w, stored) })
+	}, nil
 }
 
 func couldBe(wanted, stored *evidence.Result) bool {

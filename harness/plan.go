@@ -58,20 +58,29 @@ func NewPlan(ctx context.Context, cfg *config.Config, catalog Catalog, options O
 	if err := checkNames("stage", options.Words, catalog.Words()); err != nil {
 		return nil, UsageError{err}
 	}
-	definition := catalog.engineOf(cfg)
-	notices, err := sources.Expand(ctx, cfg, definition.Formats)
+	plan, err := emptyPlan(ctx, cfg, catalog, options)
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Config: cfg, Engine: definition.New(cfg), Notices: notices, Options: options, formats: definition.Formats}
 	tasks, refusal := plan.allTasks(catalog)
 	plan.Tasks = slices.DeleteFunc(tasks, func(task *Task) bool { return !options.selects(task) })
-	plan.checkInputs()
+	plan.findInputs()
+	plan.checkTexts()
 	if err := cmp.Or(cfg.Err(), refusal, plan.checkSelection()); err != nil {
 		return nil, UsageError{err}
 	}
 	slices.SortStableFunc(plan.Tasks, plan.runOrder())
 	return plan, nil
+}
+
+// emptyPlan has the config's engine, a checkpoint for each match of a glob, and no task yet.
+func emptyPlan(ctx context.Context, cfg *config.Config, catalog Catalog, options Options) (*Plan, error) {
+	definition := catalog.engineOf(cfg)
+	notices, err := sources.Expand(ctx, cfg, definition.Formats)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{Config: cfg, Engine: definition.New(cfg), Notices: notices, Options: options, formats: definition.Formats}, nil
 }
 
 // allTasks asks every stage, chosen or not, so that all of a config's mistakes show at once.

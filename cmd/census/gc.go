@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"census/harness"
 	"census/harness/config"
 	"census/harness/gc"
+	"census/stages"
 )
 
 func init() { commands = append(commands, newGCCommand) }
@@ -21,21 +21,21 @@ func newGCCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gc",
 		Short: "Prune old reference dumps and engine logs",
-		Long: `Prune reference dumps and engine logs by age or size, and the scratch space of killed runs.
+		Long: `Prune reference dumps and engine logs by age or size, and what killed runs left behind.
 With no limit given, it prunes what is older than 30 days. It never removes evidence,
 a dump that the config still needs, or one that a running census is using.`,
 		Example: "  census gc --dry-run\n  census gc --older-than 14d --max-size 50GiB",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			plan, err := loadPlan(cmd, configPath(cmd), harness.Options{})
+			cfg, err := loadConfig(cmd)
 			if err != nil {
 				return err
 			}
-			needed, err := plan.NeededDumps(cmd.Context())
+			needed, err := harness.NeededDumps(cmd.Context(), cfg, stages.Catalog)
 			if err != nil {
-				return fmt.Errorf("nothing was removed, since what is needed cannot be told: %w", err)
+				return err
 			}
-			report, err := gc.Prune(plan.Config, needed, policy)
+			report, err := gc.Prune(cfg, needed, policy)
 			if report == nil {
 				return err
 			}

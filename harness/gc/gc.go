@@ -1,5 +1,5 @@
-// Package gc prunes what is bulky and can be done without: reference dumps, engine logs
-// and the scratch space of killed runs. It removes no other kind of file.
+// Package gc prunes what is bulky and can be done without: reference dumps, engine logs,
+// and the scratch space and orphaned artifacts of killed runs. It removes no other kind of file.
 package gc
 
 import (
@@ -22,7 +22,7 @@ const defaultAge = 30 * 24 * time.Hour
 // Policy says what to prune. A nil limit does not apply; with neither, OlderThan is defaultAge.
 type Policy struct {
 	OlderThan *time.Duration
-	// MaxBytes is for dumps and logs together, those that must stay included.
+	// MaxBytes is for dumps, logs and orphans together, those that must stay included.
 	MaxBytes *int64
 	// AllDumps also prunes the dumps of other configs that share the cache.
 	AllDumps bool
@@ -37,6 +37,8 @@ const (
 	Dump    Kind = "dump"
 	Log     Kind = "log"
 	Scratch Kind = "scratch"
+	// Orphan is an artifact whose result was never stored.
+	Orphan Kind = "orphan"
 )
 
 // Protection is why an item stays whatever the limits.
@@ -64,13 +66,13 @@ type Report struct {
 	Removed []Item
 	// Spared were due by the limits, and protected.
 	Spared []Item
-	// LeftBytes is the size of the dumps and logs that remain.
+	// LeftBytes is the size of the dumps, logs and orphans that remain.
 	LeftBytes int64
 }
 
-// Prune removes what is due, oldest first. It never removes the needed dumps, nor those
-// of the config's latest results. A file that will not go does not stop the rest.
-func Prune(cfg *config.Config, needed map[evidence.Digest]bool, policy Policy) (*Report, error) {
+// Prune removes what is due, oldest first. It never removes the dump of a key's newest result that is needed,
+// nor those of the config's latest run. A file that will not go does not stop the rest.
+func Prune(cfg *config.Config, needed func(*evidence.Result) bool, policy Policy) (*Report, error) {
 	if policy.OlderThan == nil && policy.MaxBytes == nil {
 		policy.OlderThan = new(defaultAge)
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -78,8 +79,9 @@ func (f folders) files() (paths []string) {
 }
 
 // prune checks that a dry run changes nothing and foretells the real one, and that exactly the expected files go.
-func (f folders) prune(needed map[evidence.Digest]bool, policy Policy, expected ...string) string {
+func (f folders) prune(wanted *evidence.Result, policy Policy, expected ...string) string {
 	f.t.Helper()
+	needed := func(stored *evidence.Result) bool { return wanted != nil && stored.Key == wanted.Key }
 	before := f.files()
 	policy.DryRun = true
 	foretold, err := Prune(f.Config, needed, policy)
@@ -120,7 +122,7 @@ func TestBySizeOldestFirst(t *testing.T) {
 func TestNeededDumpsOutliveEveryLimit(t *testing.T) {
 	f := newFolders(t)
 	needed, latest := f.measure(f.ID(), "needed", 90), f.measure(f.ID(), "latest", 80)
-	said := f.prune(map[evidence.Digest]bool{needed.Scoring.Dump: true}, Policy{OlderThan: new(day), MaxBytes: new(int64(0)), AllDumps: true},
+	said := f.prune(needed, Policy{OlderThan: new(day), MaxBytes: new(int64(0)), AllDumps: true},
 		f.logPath(needed), f.logPath(latest))
 	assert.Contains(t, said, string(Needed))
 	assert.Contains(t, said, "over 0 B because of what must be kept")
@@ -165,13 +167,41 @@ func TestSlurmLogsGoOnceTheyAreQuiet(t *testing.T) {
 	f.prune(nil, Policy{MaxBytes: new(int64(0))}, path("ended.log"))
 }
 
+func TestOrphansGoOnceTheyAreQuiet(t *testing.T) {
+	f := newFolders(t)
+	whole := f.measure(f.ID(), "whole", 1)
+	require.NoError(t, os.Remove(f.logPath(whole)))
+	killed, renamed := store.NewID(time.Now()), store.NewID(time.Now())
+	write := func(name string) string {
+		path := filepath.Join(filepath.Dir(f.logPath(whole)), name)
+		require.NoError(t, os.WriteFile(path, []byte("text"), 0o600))
+		f.age(path, 90) // as rsync -a leaves a file that it has just copied
+		return path
+	}
+	orphans := []string{write(killed + ".positions.bin"), write("." + killed + ".json1234567")}
+	for _, kept := range []string{renamed + ".json.bak", renamed + ".positions.bin", "my.notes.txt"} {
+		write(kept)
+	}
+	everything := Policy{MaxBytes: new(int64(0))}
+	f.prune(nil, everything)
+
+	// A ctime cannot be set back, so the clock goes forward instead.
+	inTwoDays := time.Now().Add(2 * day)
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(inTwoDays))
+		f.t = t
+		f.prune(nil, Policy{})
+		assert.Contains(t, f.prune(nil, everything, orphans...), "removed orphan")
+	})
+}
+
 func TestDamagedEvidenceStopsEverything(t *testing.T) {
 	f := newFolders(t)
 	f.measure(f.ID(), "old", 90)
 	latest := f.measure(f.ID(), "latest", 80)
 	require.NoError(t, os.WriteFile(f.results.RunPath(latest.ID), []byte("{"), 0o644))
 	before := f.files()
-	_, err := Prune(f.Config, nil, Policy{OlderThan: new(day)})
+	_, err := Prune(f.Config, func(*evidence.Result) bool { return false }, Policy{OlderThan: new(day)})
 	require.ErrorContains(t, err, latest.ID)
 	assert.Equal(t, before, f.files())
 }

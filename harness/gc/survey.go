@@ -7,12 +7,16 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"census/harness/config"
 	"census/harness/evidence"
 	"census/harness/store"
 )
+
+// quiet is how long a file that another process or host may be working on must have been left alone.
+const quiet = 24 * time.Hour
 
 var (
 	dumpName   = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -21,7 +25,7 @@ var (
 
 // survey lists everything that could ever be pruned. Logs are found through their results,
 // so one that a running census has yet to name is never among them.
-func survey(cfg *config.Config, needed map[evidence.Digest]bool, allDumps bool) ([]Item, error) {
+func survey(cfg *config.Config, needed func(*evidence.Result) bool, allDumps bool) ([]Item, error) {
 	results, cache := store.Results(cfg.Results), store.Cache(cfg.Cache)
 	measured, unreadable := results.AllResults()
 	runs, unreadableRuns := results.AllRuns()
@@ -40,7 +44,7 @@ func survey(cfg *config.Config, needed map[evidence.Digest]bool, allDumps bool) 
 			}
 		}
 	}
-	items = append(items, slurmLogs(cache)...)
+	items = slices.Concat(items, slurmLogs(cache), orphans(results))
 	dumps, err := os.ReadDir(cache.DumpsDir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -68,7 +72,20 @@ func isLog(artifact evidence.Artifact) bool {
 func slurmLogs(cache store.Cache) (items []Item) {
 	logs, _ := fs.Glob(os.DirFS(string(cache)), "slurm/*/*.log") // the pattern is sound
 	for _, log := range logs {
-		if item, there := fileItem(Log, filepath.Join(string(cache), log)); there && time.Since(item.Written) > 24*time.Hour {
+		if item, there := fileItem(Log, filepath.Join(string(cache), log)); there && time.Since(item.Written) > quiet {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// orphans leaves out those whose result may be about to follow, from a save or an rsync. Their age
+// is that of their ctime, since rsync gives a file that has just arrived the mtime of its source.
+func orphans(results store.Results) (items []Item) {
+	for _, path := range results.Orphans() {
+		item, there := fileItem(Orphan, path)
+		stamp, err := store.StampOf(path)
+		if item.Written = time.Unix(0, stamp.Changed); there && err == nil && time.Since(item.Written) > quiet {
 			items = append(items, item)
 		}
 	}
@@ -96,11 +113,14 @@ func scratchItem(dir string) Item {
 // claims holds every dump that the results folder names, with the strongest reason to keep it.
 type claims map[evidence.Digest]Protection
 
-func claimsOn(self evidence.Digest, measured []*evidence.Result, runs []*evidence.Run, needed map[evidence.Digest]bool) claims {
-	claimed, dumpOf := claims{}, map[string]evidence.Digest{}
+func claimsOn(self evidence.Digest, measured []*evidence.Result, runs []*evidence.Run, needed func(*evidence.Result) bool) claims {
+	claimed, dumpOf, newestNeeded := claims{}, map[string]evidence.Digest{}, map[evidence.Key]evidence.Digest{}
 	for _, result := range measured {
 		if result.Scoring != nil && result.Scoring.Dump != "" {
 			claimed[result.Scoring.Dump], dumpOf[result.ID] = "", result.Scoring.Dump
+			if needed(result) {
+				newestNeeded[result.Key] = result.Scoring.Dump
+			}
 		}
 	}
 	type use struct {
@@ -124,7 +144,7 @@ func claimsOn(self evidence.Digest, measured []*evidence.Result, runs []*evidenc
 			claimed[dump] = Needed
 		}
 	}
-	for dump := range needed {
+	for _, dump := range newestNeeded {
 		claimed[dump] = Needed
 	}
 	return claimed
