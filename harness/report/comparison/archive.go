@@ -1,7 +1,6 @@
 package comparison
 
 import (
-	"cmp"
 	"slices"
 
 	"census/harness/evidence"
@@ -145,7 +144,8 @@ func (a *archive) items() []*item {
 			items = append(items, unjudged(a.folder, result))
 		}
 	}
-	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(b.when(), a.when()) })
+	order := store.OldestFirst()
+	slices.SortStableFunc(items, func(a, b *item) int { return order(b.when(), a.when()) })
 	return items
 }
 

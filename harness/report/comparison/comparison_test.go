@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -60,6 +61,19 @@ func TestRunsOfOneStageJoin(t *testing.T) {
 	named := compare(t, Options{}, Source{folder.Results, ref.ID}, Source{folder.Results, cand.ID})
 	assert.Equal(t, []string{"base: ref, q8: cand, q4: cand"}, outline(named))
 	assert.Equal(t, evidence.VerdictPass, named.Tables[0].Rows[0].Verdict)
+}
+
+func TestARunDatedByAWrongClockHidesNoLaterOne(t *testing.T) {
+	folder := reporttest.New(t)
+	folder.Now = time.Now().AddDate(10, 0, 0)
+	wrong := folder.Run(small())
+	folder.Now = time.Now().AddDate(0, 0, -10)
+	later := folder.Run(small())
+	assert.Less(t, latest(t, folder).Tables[0].Rows[0].Jobs[0].Result, wrong.ID)
+
+	history, err := new(Library).History([]Source{{Folder: folder.Results}}, nil, 1)
+	require.NoError(t, err)
+	assert.Equal(t, later.ID, history.Series[0].Steps[0].Run)
 }
 
 func TestRecordsOfOneJobJoin(t *testing.T) {

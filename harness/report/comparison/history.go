@@ -1,12 +1,12 @@
 package comparison
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	"census/harness/evidence"
+	"census/harness/store"
 )
 
 // History is each checkpoint over time.
@@ -87,7 +87,8 @@ func (l *Library) measurements(sources []Source) map[string][]*item {
 	for _, source := range sources {
 		items = append(items, l.open(source.Folder).items()...)
 	}
-	slices.SortStableFunc(items, func(a, b *item) int { return cmp.Compare(a.when(), b.when()) })
+	order := store.OldestFirst()
+	slices.SortStableFunc(items, func(a, b *item) int { return order(a.when(), b.when()) })
 	type measurement struct{ result, checkpoint string }
 	measured, seen := map[string][]*item{}, map[measurement]bool{}
 	for _, it := range items {
@@ -101,7 +102,8 @@ func (l *Library) measurements(sources []Source) map[string][]*item {
 
 // seriesOf gives a series for each corpus. Stages that score none are in all of them.
 func seriesOf(name string, items []*item, last int) []*Series {
-	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.result.ID, b.result.ID) })
+	order := store.OldestFirst()
+	slices.SortFunc(items, func(a, b *item) int { return order(a.result.ID, b.result.ID) })
 	corpora := map[string]bool{}
 	for _, it := range items {
 		if it.scoring() {

@@ -120,12 +120,12 @@ func withoutRepeats(items []*item) []*item {
 		stage                      evidence.Stage
 	}
 	var kept []*item
-	seen := map[identity]*item{}
+	seen, order := map[identity]*item{}, store.OldestFirst()
 	for _, it := range items {
 		id := identity{it.entry.Result, it.entry.Checkpoint, it.entry.Corpus, it.entry.Stage}
 		if first := seen[id]; first == nil {
 			seen[id], kept = it, append(kept, it)
-		} else if first.run == nil || it.run != nil && it.when() > first.when() {
+		} else if first.run == nil || it.run != nil && order(it.when(), first.when()) > 0 {
 			*first = *it
 		}
 	}
