@@ -20,24 +20,28 @@ import (
 	"census/harness/toolbox"
 )
 
+type options struct {
+	corpus, image string
+	repeats       int
+}
+
 // bench is a work folder, which both sides see, and the tools.
 type bench struct {
-	ctx     context.Context //nolint:containedctx // every method runs a process under it
-	dir     string
-	box     toolbox.Box
-	podman  toolbox.Podman
-	image   string
-	text    string
-	repeats int
+	options
+	ctx    context.Context //nolint:containedctx // every method runs a process under it
+	dir    string
+	box    toolbox.Box
+	podman toolbox.Podman
+	text   string
 }
 
 // textBytes is enough for wikitext-2's 580 windows at one token a byte.
 const textBytes = 300_000
 
-func setUp(ctx context.Context, corpusPath string, repeats int) (b *bench, err error) {
-	b = &bench{ctx: ctx, repeats: repeats, text: strings.Repeat(corpus.Text, 1+textBytes/len(corpus.Text))}
-	if corpusPath != "" {
-		content, err := os.ReadFile(corpusPath)
+func setUp(ctx context.Context, chosen options) (b *bench, err error) {
+	b = &bench{options: chosen, ctx: ctx, text: strings.Repeat(corpus.Text, 1+textBytes/len(corpus.Text))}
+	if b.corpus != "" {
+		content, err := os.ReadFile(b.corpus)
 		if err != nil {
 			return nil, err
 		}
@@ -49,8 +53,10 @@ func setUp(ctx context.Context, corpusPath string, repeats int) (b *bench, err e
 	if b.podman, err = b.box.Podman(ctx); err != nil {
 		return nil, err
 	}
-	if b.image, err = b.box.LlamaImage(ctx, b.podman, toolbox.NewestLlama); err != nil {
-		return nil, err
+	if b.image == "" {
+		if b.image, err = b.box.LlamaImage(ctx, b.podman, toolbox.NewestLlama); err != nil {
+			return nil, err
+		}
 	}
 	// Not in /tmp, which may be memory: the peer writes gigabytes.
 	if b.dir, err = os.MkdirTemp(b.box.Dir, "bench-"); err != nil {

@@ -211,21 +211,23 @@ func (b *bench) sweep() ([]line, error) {
 		}
 		return err
 	}
-	night := func() error { _, err := b.census("all"); return err }
-	// A partial result is never reused, so the nights follow one full census, which is not timed.
-	replaceOne := func() error {
-		return errors.Join(night(), b.tool("llama-quantize", "/work/F16.gguf", "/work/Q5_K_M.gguf", "Q5_K_S"))
+	night := func() error { _, err := b.census("all", "--quick"); return err }
+	replace := func(name, quantisation string) func() error {
+		return func() error {
+			return errors.Join(b.tool("llama-quantize", "/work/F16.gguf", "/work/next.gguf", quantisation), os.Rename(b.path("next.gguf"), b.path(name+".gguf")))
+		}
 	}
 	var first evidence.Run
-	seconds, err := race(1, script, b.cold(&first, "all", "--quick"), replaceOne, night, night)
+	seconds, err := race(1, script, b.cold(&first, "all", "--quick"), night, replace("Q5_K_M", "Q5_K_S"), night, replace("F16", "BF16"), night)
 	if err != nil {
 		return nil, err
 	}
 	scored := first.Results[len(models)].Metrics[evidence.Positions] // the reference's, after each file's verify
 	return []line{
 		timed(fmt.Sprintf("First sweep of 5 files: `--quick` on %.0f windows of %d, and retrieval", scored/(seq/2-1), seq), seconds[0], seconds[1], "2x"),
-		timed("The next night, one candidate changed", seconds[0], seconds[3], "4x"),
-		timed("The next night, nothing changed", seconds[0], seconds[4], "under 1 s"),
+		timed("The next night, nothing changed", seconds[0], seconds[2], "under 1 s"),
+		timed("The next night, one candidate changed", seconds[0], seconds[4], "4x"),
+		timed("The next night, the reference changed", seconds[0], seconds[6], "4x"),
 	}, nil
 }
 

@@ -41,15 +41,17 @@ var comparisons = []comparison{
 
 func main() {
 	log.SetFlags(log.Ltime)
-	corpus := flag.String("corpus", "", "the text to score; the default is the demo's, repeated")
-	repeats := flag.Int("repeats", 3, "runs of each side, of which the median counts; the longest comparisons run once")
+	var chosen options
+	flag.StringVar(&chosen.corpus, "corpus", "", "the text to score; the default is the demo's, repeated")
+	flag.StringVar(&chosen.image, "image", "", "a llama.cpp image that podman has, with its tools on the PATH; the default is the demo's")
+	flag.IntVar(&chosen.repeats, "repeats", 3, "runs of each side, of which the median counts; the longest comparisons run once")
 	flag.Parse()
-	if err := run(*corpus, *repeats, flag.Args()); err != nil {
+	if err := run(chosen, flag.Args()); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(corpus string, repeats int, names []string) error {
+func run(chosen options, names []string) error {
 	for _, name := range names {
 		if !slices.ContainsFunc(comparisons, func(c comparison) bool { return c.name == name }) {
 			return fmt.Errorf("there is no comparison %q; docs/performance.md lists them", name)
@@ -57,7 +59,7 @@ func run(corpus string, repeats int, names []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	b, err := setUp(ctx, corpus, repeats)
+	b, err := setUp(ctx, chosen)
 	if err != nil {
 		return err
 	}
