@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,6 +57,14 @@ func TestEachReasonToMeasureAgain(t *testing.T) {
 			}
 		}
 	}
+	postdate := func(l *lab) {
+		files, _ := filepath.Glob(l.path("results/measurements/*/*.json"))
+		for _, file := range files {
+			content, err := os.ReadFile(file)
+			require.NoError(l.tb, err)
+			require.NoError(l.tb, os.WriteFile(file, regexp.MustCompile(`("started": ?")2`).ReplaceAll(content, []byte("${1}3")), 0o600))
+		}
+	}
 	for reason, test := range map[string]struct {
 		change func(*lab)
 		passes []string
@@ -65,6 +74,7 @@ func TestEachReasonToMeasureAgain(t *testing.T) {
 		"corpus changed":             {func(l *lab) { l.write("corpus.txt", "other") }, []string{"base", "tuned"}},
 		"seq changed from 0 to 1024": {func(l *lab) { l.config += "stages: {ppl: {seq: 1k}}" }, []string{"base", "tuned"}},
 		"older than reuse_for (1ms)": {func(l *lab) { l.config += "reuse_for: 1ms" }, []string{"base", "tuned"}},
+		"by a wrong clock":           {postdate, []string{"base", "tuned"}},
 		"no longer in the cache":     {remove("cache/dumps/*"), []string{"base"}},
 		"positions.bin is missing":   {remove("results/measurements/*/*.positions.bin"), []string{"base", "tuned"}},
 	} {
@@ -128,6 +138,25 @@ func TestPartialResultNeverStandsInForAFullOne(t *testing.T) {
 	assert.Equal(t, evidence.VerdictPass, l.run().Verdict)
 	assert.Equal(t, []string{"tuned"}, l.passes)
 	assert.Equal(t, allReused, summary(l.runWith(t.Context(), quick)))
+}
+
+func TestQuickReusesOnlyAPartialResultThatStoppedOnItsGates(t *testing.T) {
+	l := newLab(t)
+	l.config += "gates: {kl_mean: {max: 1}}\n"
+	quick := harness.Options{Quick: true}
+	l.runWith(t.Context(), quick)
+	again := l.runWith(t.Context(), quick)
+	assert.Equal(t, allReused, summary(again))
+	assert.Equal(t, evidence.VerdictProvisional, again.Verdict)
+
+	for _, gates := range []string{"{max: 0.9}", "{min: 0.9}"} {
+		l.config = labConfig + "gates: {kl_mean: " + gates + "}\n"
+		l.runWith(t.Context(), quick)
+		assert.Equal(t, []string{"tuned"}, l.passes, gates)
+		assert.Contains(t, l.output.String(), "the partial result stopped on other gates")
+	}
+	l.config = labConfig
+	assert.False(t, l.runWith(t.Context(), quick).Results[3].Partial, "with no gate to stop on, a quick pass is a full one")
 }
 
 func TestNoNumberFromABrokenJob(t *testing.T) {

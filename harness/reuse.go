@@ -4,17 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"census/harness/evidence"
+	"census/harness/store"
 )
 
 var errNoResult = errors.New("no earlier result")
 
-// newestComplete is the last result under a key that is neither an error nor partial.
-func (c *census) newestComplete(key evidence.Key) (*evidence.Result, error) {
+// newestAnswer is the last result under a key that is no error, and went as far as the task would.
+func (c *census) newestAnswer(task *Task, key evidence.Key) (*evidence.Result, error) {
 	ids, err := c.results().ResultIDs(key)
 	if err != nil {
 		return nil, err
@@ -26,8 +28,10 @@ func (c *census) newestComplete(key evidence.Key) (*evidence.Result, error) {
 			return nil, err // an older one would hide whatever this one found
 		case result.Status == evidence.Error:
 			why = errors.New("the last attempt ended in an error")
-		case result.Partial:
+		case result.Partial && len(task.StopOn) == 0:
 			why = errors.New("only a partial result is stored")
+		case result.Partial && !maps.Equal(result.StoppedOn, task.StopOn):
+			why = errors.New("the partial result stopped on other gates")
 		default:
 			return result, nil
 		}
@@ -47,7 +51,7 @@ func (c *census) reusable(ctx context.Context, step *step, devices []*device) (*
 	var why error
 	for _, on := range devices {
 		wanted := c.identify(step.Task, on, step.inputResult())
-		stored, err := c.newestComplete(wanted.Key)
+		stored, err := c.newestAnswer(step.Task, wanted.Key)
 		// A deleted reference cannot be measured again, so its result stands for as long as its dump does.
 		if err == nil && !payload.deleted {
 			err = c.stale(stored, wanted)
@@ -71,6 +75,9 @@ func (c *census) reusable(ctx context.Context, step *step, devices []*device) (*
 func (c *census) stale(stored, wanted *evidence.Result) error {
 	if changes := stored.Host.State.Changes(wanted.Host.State); len(changes) > 0 {
 		return describe(changes)
+	}
+	if store.InFuture(stored.Started) { // or it would never expire
+		return fmt.Errorf("the last result is dated %s, by a wrong clock", when(stored))
 	}
 	if time.Since(stored.Started) >= time.Duration(c.Config.ReuseFor) {
 		return fmt.Errorf("the last result is older than reuse_for (%s)", c.Config.ReuseFor)
@@ -121,7 +128,7 @@ func (c *census) storedInput(ctx context.Context, input *step) error {
 	var why error
 	for _, on := range c.devicesFor(input) {
 		wanted := c.identify(input.Task, on, nil)
-		stored, err := c.newestComplete(wanted.Key)
+		stored, err := c.newestAnswer(input.Task, wanted.Key)
 		switch {
 		case errors.Is(err, errNoResult):
 			err = c.whatChanged(input.Task, wanted)

@@ -71,6 +71,8 @@ type Task struct {
 	Limits config.Limits
 	// Protocol is every setting of the stage that can move the numbers. The harness adds the rest.
 	Protocol evidence.Fields
+	// StopOn holds the limits that may end the task early. A partial result answers only a task with the same ones.
+	StopOn evidence.Fields
 
 	// Input is the task whose result this one builds on, found by key if it is not part of the run.
 	// Without that result this task is skipped, unless InputOptional is set,

@@ -53,9 +53,11 @@ type Result struct {
 	Partial bool `json:"partial"`
 	// Decided lists the metrics whose gates a partial pass settled.
 	Decided []Metric `json:"decided,omitempty"`
-	Problem *Problem `json:"problem,omitempty"`
-	Notices []string `json:"notices,omitempty"`
-	Metrics Metrics  `json:"metrics"`
+	// StoppedOn holds the limits that a partial pass was looking to decide, such as "kl_mean.max".
+	StoppedOn Fields   `json:"stopped_on,omitempty"`
+	Problem   *Problem `json:"problem,omitempty"`
+	Notices   []string `json:"notices,omitempty"`
+	Metrics   Metrics  `json:"metrics"`
 
 	Subject    Subject    `json:"subject"`
 	Protocol   Fields     `json:"protocol"`

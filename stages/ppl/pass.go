@@ -29,7 +29,10 @@ func (p pass) measure(ctx context.Context, job *harness.Job) error {
 	}
 	result := job.Result
 	noteOtherTokenizer(job)
-	result.Metrics, result.Scoring, result.Partial, result.Decided = metrics, &score.Scoring, score.Partial, score.Decided
+	result.Metrics, result.Scoring = metrics, &score.Scoring
+	if score.Partial {
+		result.Partial, result.Decided, result.StoppedOn = true, score.Decided, limits(p.request.StopOn)
+	}
 	job.Attach(evidence.ArtifactPositions, evidence.EncodePositions(score.Positions), false)
 	if len(score.Passages) == 0 {
 		return nil

@@ -65,7 +65,8 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 		}
 		return &harness.Task{
 			Stage: stage, Words: []string{harness.WordAll, word}, Checkpoint: checkpoint, Corpus: corpus,
-			Needs: harness.NeedsGPU, Limits: settings.Limits, Protocol: protocol, Input: input, Measure: pass.measure,
+			Needs: harness.NeedsGPU, Limits: settings.Limits, Protocol: protocol, StopOn: limits(pass.request.StopOn),
+			Input: input, Measure: pass.measure,
 		}
 	}
 	for i := range cfg.Corpora {
@@ -85,6 +86,18 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 		}
 	}
 	return append(references, candidates...), nil
+}
+
+func limits(gates map[evidence.Metric]config.Gate) evidence.Fields {
+	fields := evidence.Fields{}
+	for metric, gate := range gates {
+		for bound, limit := range map[evidence.Bound]*float64{evidence.Min: gate.Min, evidence.Max: gate.Max} {
+			if limit != nil {
+				fields[string(metric)+"."+string(bound)] = fmt.Sprint(*limit)
+			}
+		}
+	}
+	return fields
 }
 
 // dumpGuess errs low, since it may stop a census: English runs to four or five bytes a token,
