@@ -109,5 +109,5 @@ func (e *examination) checkMemlock() {
 	if os.Getenv("INVOCATION_ID") != "" {
 		fix += "; for a unit, also set LimitMEMLOCK=infinity with `sudo systemctl edit user@.service`"
 	}
-	e.warn("memlock", fix, "containers may lock only %s, so an engine cannot pin its weights", size(int64(limit)))
+	e.warn("memlock", fix, "containers may lock only %s, so an engine cannot pin its weights", plain.Bytes(int64(limit)))
 }

@@ -51,9 +51,9 @@ func TestFindings(t *testing.T) {
 			evidence.Fail, "/dev/kfd: no such file", "dmesg"},
 		"a desktop's memory": {func(tree hosttest.Tree, _ *doctor.Input) { tree.Write(gtt, 1800<<20) }, evidence.Pass, "idle", ""},
 		"some stranded memory": {func(tree hosttest.Tree, _ *doctor.Input) { tree.Write(gtt, 3*hosttest.GiB) },
-			evidence.Warning, "3.0 GiB of GPU memory is stranded", "fuser"},
+			evidence.Warning, "3.00 GiB of GPU memory is stranded", "fuser"},
 		"a stranded model": {func(tree hosttest.Tree, _ *doctor.Input) { tree.Write(gtt, 35*hosttest.GiB) },
-			evidence.Fail, "35 GiB of GPU memory is stranded", "reboot"},
+			evidence.Fail, "35.0 GiB of GPU memory is stranded", "reboot"},
 		"a server": {serving, evidence.Warning, "engine (pid 51) holds GPU 0", "add halogen.service to stop_units"},
 		"a server in stop_units": {func(tree hosttest.Tree, in *doctor.Input) {
 			serving(tree, in)

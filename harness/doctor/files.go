@@ -57,9 +57,9 @@ func (e *examination) checkDisk() {
 		folders := strings.Join(d.folders, " and ")
 		if d.need > d.free || d.free == 0 {
 			e.fail("disk", evidence.CauseDiskFull, "free some space, as with `census gc`, or move `cache:` to a larger disk",
-				"the census needs about %s in %s, and %s is free", size(d.need), folders, size(d.free))
+				"the census needs about %s in %s, and %s is free", plain.Bytes(d.need), folders, plain.Bytes(d.free))
 		} else {
-			e.pass("disk", "about %s needed and %s free in %s", size(d.need), size(d.free), folders)
+			e.pass("disk", "about %s needed and %s free in %s", plain.Bytes(d.need), plain.Bytes(d.free), folders)
 		}
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"census/harness/config"
 	"census/harness/evidence"
 	"census/harness/host"
@@ -70,7 +68,7 @@ func (e *examination) checkGPU(index int, gpu host.GPU) {
 		e.failWith("GPU", err)
 		return
 	}
-	e.pass("GPU", "%d: %s, %s; driver %s; firmware %s", index, facts.GPUModel, size(facts.MemoryBytes), facts.State["driver"], cmp.Or(facts.State["firmware"], "unknown"))
+	e.pass("GPU", "%d: %s, %s; driver %s; firmware %s", index, facts.GPUModel, plain.Bytes(facts.MemoryBytes), facts.State["driver"], cmp.Or(facts.State["firmware"], "unknown"))
 	if holder := e.Root.LockHolder(e.Config.GPU, &index); holder != "" {
 		e.pass("GPU use", "%d: held by %s; a run would wait for it", index, holder)
 		return
@@ -117,5 +115,3 @@ func (e *examination) checkKernel(gpus []host.GPU) {
 		}
 	}
 }
-
-func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -116,7 +116,7 @@ func TestWatchKeepsThePeakAndWaitsForTheReturn(t *testing.T) {
 	tree.Write(gtt, 36*gib)
 	require.Eventually(t, func() bool { return watch.Peak() == 35*gib }, time.Minute, 10*time.Millisecond)
 
-	assert.ErrorContains(t, watch.AwaitReturn(briefly(t)), "35 GiB of GPU memory is stranded")
+	assert.ErrorContains(t, watch.AwaitReturn(briefly(t)), "35.0 GiB of GPU memory is stranded")
 	tree.AddProcess(70, 1, "ollama", "/")
 	tree.HoldROCm(70, 0)
 	assert.ErrorContains(t, watch.AwaitReturn(briefly(t)), "ollama (pid 70) holds the GPU")

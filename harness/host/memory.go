@@ -7,10 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"census/harness/config"
 	"census/harness/evidence"
+	"census/harness/plain"
 )
 
 const (
@@ -58,7 +57,7 @@ func (r Root) Stranded(gpus []GPU) (bytes int64) {
 
 // StrandedProblem names memory that no process holds.
 func StrandedProblem(bytes int64) *evidence.Problem {
-	return evidence.Problemf(evidence.CauseGPUFault, "%s of GPU memory is stranded: in use, with no process holding the GPU", humanize.IBytes(uint64(bytes))).
+	return evidence.Problemf(evidence.CauseGPUFault, "%s of GPU memory is stranded: in use, with no process holding the GPU", plain.Bytes(bytes)).
 		Then("only a reboot is known to free it: `sudo systemctl reboot`")
 }
 
@@ -181,7 +180,7 @@ func (w *Watch) AwaitReturn(ctx context.Context) error {
 		return err
 	}
 	if holders := w.root.Holders(w.gpus); len(holders) > 0 {
-		return evidence.Problemf(evidence.CauseOther, "%s more GPU memory is in use than before the stage, and %s holds the GPU", humanize.IBytes(uint64(left)), holders[0]).
+		return evidence.Problemf(evidence.CauseOther, "%s more GPU memory is in use than before the stage, and %s holds the GPU", plain.Bytes(left), holders[0]).
 			Then("end that process, or name its unit in stop_units")
 	}
 	return StrandedProblem(left)
