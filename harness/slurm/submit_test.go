@@ -51,7 +51,7 @@ func TestNumbersEqualALocalRuns(t *testing.T) {
 	c.Env = append(c.Env, "SLURM_STEP_GPUS=7") // of an allocation that submits
 	wait := c.Start(c.submitCommand("--wait", "--json", "--time=10", "--account=lab", "--sbatch=--hold"))
 	c.await("every job", func() bool { return len(c.queue("%i")) == len(local.Results)+1 })
-	c.run("scontrol", "release", strings.Join(c.queue("%i"), ",")).Exits(0) // at once, so that one node cannot take them all
+	c.Run("scontrol", "release", strings.Join(c.queue("%i"), ",")).Exits(0) // at once, so that one node cannot take them all
 	whole := wait().Exits(1).Record()
 	results := store.Results(c.Path(odd, "results"))
 	require.Len(t, whole.Results, len(local.Results))
@@ -69,7 +69,7 @@ func TestNumbersEqualALocalRuns(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(string(announced), `"verdict"`), "the hook hears of the whole census, once")
 
 	nodes := map[string]bool{}
-	for job := range strings.Lines(c.run("scontrol", "--details", "--oneliner", "show", "jobs").Exits(0).Stdout) {
+	for job := range strings.Lines(c.Run("scontrol", "--details", "--oneliner", "show", "jobs").Exits(0).Stdout) {
 		assert.Regexp(t, `Account=lab .*TimeLimit=00:10:00`, job)
 		nodes[regexp.MustCompile(`BatchHost=(\w+)`).FindStringSubmatch(job)[1]] = true
 	}
@@ -104,7 +104,7 @@ func TestLlamaCppNumbersEqualALocalRuns(t *testing.T) {
 func TestJobUsesOnlyTheGPUItWasGiven(t *testing.T) {
 	c := newCluster(t)
 	c.Configure("gpu: rocm\ndevices: [0]")
-	c.run("sbatch", "--partition=gpus", "--nodelist=n1", "--gres=gpu:1", "--wrap=echo $SLURM_JOB_GPUS > taken; exec sleep 600").Exits(0)
+	c.Run("sbatch", "--partition=gpu", "--nodelist=n1", "--gres=gpu:1", "--wrap=echo $SLURM_JOB_GPUS > taken; exec sleep 600").Exits(0)
 	c.await("another job to take GPU 0", func() bool {
 		taken, _ := os.ReadFile(c.Path("taken"))
 		return string(taken) == "0\n"
@@ -152,7 +152,7 @@ func TestInterruptedWaitLeavesTheJobs(t *testing.T) {
 	}
 	require.EqualError(t, submit.Wait(), "exit status 130")
 	assert.Len(t, c.queue("%i"), 2)
-	c.run("sh", "-c", cancel).Exits(0)
+	c.Run("sh", "-c", cancel).Exits(0)
 	assert.Empty(t, c.queue("%i"))
 }
 
@@ -161,7 +161,7 @@ func TestScancelRemovesTheContainer(t *testing.T) {
 	c.Behave(halogentest.Reference, standin.Behaviour{Takes: time.Hour, IgnoreTerm: true})
 	wait := c.Start(c.submitCommand("ref", "cand", "--wait", "--json"))
 	c.awaitContainer("ref base")
-	c.run("scancel", "--me").Exits(0) // the job that gathers, too
+	c.Run("scancel", "--me").Exits(0) // the job that gathers, too
 	run := wait().Exits(3).Record()
 	assert.Empty(t, c.Containers())
 	assert.Equal(t, map[string]string{"ref base": "error", "cand tuned": "skipped"}, outcomes(run))

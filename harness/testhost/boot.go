@@ -91,8 +91,7 @@ func (h *Host) Boot() Machine {
 	shell := filepath.Join(cgroup, "shell")
 	require.NoError(t, os.Mkdir(shell, 0o755))
 	enter := append(joining(shell), "nsenter", "--target="+pid, "--all", "--wdns="+h.Dir)
-	outside, root := h.wrapper, *h
-	root.wrapper, root.account = enter, nil
+	outside, root := h.wrapper, h.asRoot(enter)
 	h.wrapper = slices.Concat(enter, h.becoming())
 	h.Env = append(h.Env, "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/run/dbus/system_bus_socket")
 	t.Cleanup(func() {
@@ -107,7 +106,14 @@ func (h *Host) Boot() Machine {
 	if h.account != nil {
 		root.Run("systemctl", "start", "user-manager.service").Exits(0)
 	}
-	return Machine{h, &root}
+	return Machine{h, root}
+}
+
+// asRoot is the same host for root, whose commands go through another wrapper.
+func (h *Host) asRoot(wrapper []string) *Host {
+	root := *h
+	root.wrapper, root.account = wrapper, nil
+	return &root
 }
 
 // becoming is the end of the wrapper, which changes the user. What comes before it enters namespaces.
