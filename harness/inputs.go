@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,6 +114,13 @@ func (p *payload) setHashes(hashes []store.Hashed) {
 		p.identity = append(p.identity,
 			evidence.File{Role: file.Role, Name: filepath.Base(file.Path), SHA256: hashes[i].SHA256, Bytes: hashes[i].Bytes})
 	}
+}
+
+func (p *payload) checkStamps() (err error) {
+	for i, file := range p.files {
+		err = cmp.Or(err, p.hashes[i].Check(file.Path))
+	}
+	return err
 }
 
 func (p *payload) companions() string {

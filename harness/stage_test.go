@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"census/harness"
+	"census/harness/engine"
 	"census/harness/evidence"
 )
 
@@ -37,4 +38,8 @@ func TestSecondCheckpointIsPartOfTheKey(t *testing.T) {
 	assert.Equal(t, []string{"new tuned ok*"}, summary(l.run("new")))
 	l.write("base.bin", "1.1")
 	assert.Contains(t, l.run("new").Results[0].Reason, "second.weights changed")
+
+	l.write("base.bin", "1.2")
+	l.during = func(context.Context, *engine.Session) { l.write("base.bin", "1.3") }
+	assert.Equal(t, evidence.CauseFileChanged, l.run("new").Results[0].Problem.Cause)
 }

@@ -41,6 +41,7 @@ type assignment struct {
 	result *evidence.Result
 	input  *evidence.Result
 	text   *text
+	second *payload
 	dump   *store.Dump
 }
 
@@ -69,6 +70,9 @@ func (c *census) newVisit(on *device, steps []*step) *visit {
 		job := assignment{step: s, reason: s.reason, input: s.inputResult(), result: c.identify(s.Task, on, s.inputResult())}
 		if job.dump = c.dumps[dumpOf(job.input)]; s.Corpus != nil {
 			job.text = c.texts[s.Corpus.Name]
+		}
+		if s.Second != nil {
+			job.second = c.payloads[s.Second.Name]
 		}
 		v.jobs = append(v.jobs, job)
 	}
@@ -183,8 +187,8 @@ func (v *visit) limit(ctx context.Context, limits config.Limits) (context.Contex
 }
 
 func (v *visit) checkUnchanged(job assignment) (err error) {
-	for i, file := range v.payload.files {
-		err = cmp.Or(err, v.payload.hashes[i].Check(file.Path))
+	if err = v.payload.checkStamps(); job.second != nil {
+		err = cmp.Or(err, job.second.checkStamps())
 	}
 	// A file that has appeared, such as an overlay, would have been read without being hashed.
 	if now, listErr := v.census.Engine.Files(v.payload.checkpoint); err == nil && (listErr != nil || len(now) != len(v.payload.files)) {
