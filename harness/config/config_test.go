@@ -159,6 +159,11 @@ stop_units: serve.service
 `))
 }
 
+func TestLimitsNameThemselves(t *testing.T) {
+	assert.Contains(t, problemsOf("x-long: &a "+strings.Repeat("x", 500<<10)+"\nstop_units: [*a, *a]"), "1 MiB with its aliases expanded")
+	assert.Contains(t, problemsOf("a: "+strings.Repeat("[", 20_000)), "nested 32 deep")
+}
+
 func TestRefusals(t *testing.T) {
 	bomb := "a: &a [1,1,1,1,1,1,1,1,1,1]\n"
 	for name := 'b'; name < 'm'; name++ {

@@ -14,13 +14,14 @@ import (
 	"reflect"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
 	"census/harness/evidence"
 )
 
-// Limits on a config, far above any real one. Values are counted with aliases expanded.
+// Limits on a config, far above any real one. They hold with aliases expanded.
 const (
 	maxBytes  = 1 << 20
 	maxDepth  = 32
@@ -82,6 +83,9 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 	var document, second yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
+		if strings.Contains(err.Error(), "exceeded max depth") { // the library's own limit, which is far higher
+			return nil, errTooLarge
+		}
 		if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
 			return nil, fmt.Errorf("%w; line %d has a no-break space, as text copied from a page does, so type a plain one",
 				err, 1+bytes.Count(before, []byte("\n")))
@@ -94,17 +98,22 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return nil, fmt.Errorf("line %d: a second YAML document starts here; remove the ---", second.Line)
 	}
-	budget := maxValues
-	return document.Content[0], checkSize(document.Content[0], 0, &budget)
+	return document.Content[0], new(expanded).add(document.Content[0], 0)
 }
 
-func checkSize(node *yaml.Node, depth int, budget *int) error {
-	if *budget--; *budget < 0 || depth > maxDepth {
-		return fmt.Errorf("line %d: a config holds at most %d values, nested %d deep; look for an alias that repeats itself",
-			node.Line, maxValues, maxDepth)
+var errTooLarge = fmt.Errorf("a config holds at most %d values, nested %d deep, and 1 MiB with its aliases expanded; "+
+	"look for an alias or a bracket that repeats itself", maxValues, maxDepth)
+
+// expanded is the size of a config with its aliases written out.
+type expanded struct{ values, bytes int }
+
+func (e *expanded) add(node *yaml.Node, depth int) error {
+	e.values++
+	if e.bytes += len(resolved(node).Value); e.values > maxValues || e.bytes > maxBytes || depth > maxDepth {
+		return fmt.Errorf("line %d: %w", node.Line, errTooLarge)
 	}
 	for _, child := range resolved(node).Content {
-		if err := checkSize(child, depth+1, budget); err != nil {
+		if err := e.add(child, depth+1); err != nil {
 			return err
 		}
 	}
