@@ -26,6 +26,21 @@ func (c Catalog) Words() []string {
 	return words
 }
 
+// Metrics lists what a gate or a tolerance may name: the common metrics, then the stages' own.
+func (c Catalog) Metrics() []evidence.Metric {
+	metrics := slices.Clone(evidence.AllMetrics)
+	for _, stage := range c.Stages {
+		for _, kind := range slices.Sorted(maps.Keys(stage.Measures)) {
+			for _, metric := range stage.Measures[kind] {
+				if !slices.Contains(metrics, metric) {
+					metrics = append(metrics, metric)
+				}
+			}
+		}
+	}
+	return metrics
+}
+
 // Check reports a config's mistakes without looking at the files that it names.
 func (c Catalog) Check(cfg *config.Config) error {
 	plan := &Plan{Config: cfg, Engine: c.engineOf(cfg).New(cfg)}
@@ -48,13 +63,11 @@ func (c Catalog) engineOf(cfg *config.Config) engine.Definition {
 	return unknown
 }
 
-// checkNamedStages reports the sections and gates that name no stage, or a metric that it lacks.
-func (c Catalog) checkNamedStages(cfg *config.Config) {
+// checkSections reports the keys under `stages:` that belong to no stage.
+func (c Catalog) checkSections(cfg *config.Config) {
 	var sections []string
-	measures := map[evidence.Stage][]evidence.Metric{}
 	for _, stage := range c.Stages {
 		sections = append(sections, stage.Section)
-		maps.Copy(measures, stage.Measures)
 	}
 	for _, typed := range slices.Sorted(maps.Keys(cfg.Stages)) {
 		if slices.Contains(sections, typed) {
@@ -66,8 +79,25 @@ func (c Catalog) checkNamedStages(cfg *config.Config) {
 		}
 		cfg.Problemf("stages."+typed, "unknown key %q (%s)", typed, hint)
 	}
+}
+
+// checkMetrics reports the gates and tolerances that could never apply.
+func (c Catalog) checkMetrics(cfg *config.Config) {
+	metrics, measures := c.Metrics(), map[evidence.Stage][]evidence.Metric{}
+	for _, stage := range c.Stages {
+		maps.Copy(measures, stage.Measures)
+	}
+	checkMetric := func(setting string, metric evidence.Metric) {
+		if !slices.Contains(metrics, metric) {
+			cfg.Problemf(setting, "unknown metric %q (%s)", metric, config.Suggest(string(metric), metrics))
+		}
+	}
+	for _, metric := range slices.Sorted(maps.Keys(cfg.Drift.Tolerance)) {
+		checkMetric("drift.tolerance."+string(metric), metric)
+	}
 	for _, key := range slices.Sorted(maps.Keys(cfg.Gates)) {
 		stage, metric := config.GateTarget(key)
+		checkMetric("gates."+key, metric)
 		switch measured, known := measures[stage]; {
 		case stage == "":
 		case !known:

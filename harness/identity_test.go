@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"census/harness/config"
+	"census/harness/evidence"
+	"census/harness/host"
 )
 
 func TestEveryKnobButASecretIsInTheProtocol(t *testing.T) {
@@ -22,4 +24,10 @@ func TestEveryKnobButASecretIsInTheProtocol(t *testing.T) {
 func TestKeyThatHoldsAnotherIsRedactedWhole(t *testing.T) {
 	cfg := &config.Config{Server: config.Server{APIKey: "sk-1"}, Knobs: config.Knobs{"HF_TOKEN": "sk-1-longer"}}
 	assert.Equal(t, "[redacted] [redacted]", secretsOf(cfg, config.Checkpoint{}).text("sk-1 sk-1-longer"))
+}
+
+func TestInputThatUsedNoGPULeavesEveryDeviceOpen(t *testing.T) {
+	c := &census{files: new(device), devices: []*device{{Facts: host.Facts{GPUModel: "gfx1151"}}}}
+	input := &step{Task: &Task{Needs: NeedsFiles}, device: c.files, result: new(evidence.Result)}
+	assert.Equal(t, c.devices, c.devicesFor(&step{Task: &Task{Needs: NeedsGPU}, input: input}))
 }

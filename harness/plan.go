@@ -95,7 +95,8 @@ func (p *Plan) allTasks(catalog Catalog) (tasks []*Task, refusal error) {
 		}
 		tasks = append(tasks, planned...)
 	}
-	catalog.checkNamedStages(p.Config)
+	catalog.checkSections(p.Config)
+	catalog.checkMetrics(p.Config)
 	return tasks, refusal
 }
 

@@ -74,7 +74,7 @@ func (c *census) advance(ctx context.Context, done chan<- outcome) {
 func (c *census) startable() []*step {
 	unverified, serverWaits := map[string]bool{}, map[string]bool{}
 	for _, s := range c.steps {
-		if s.Needs < NeedsGPU && s.state != finished {
+		if s.Needs < NeedsGPU && s.input == nil && s.state != finished {
 			unverified[s.Checkpoint.Name] = true
 		} else if s.Needs == NeedsServer && s.state == waiting {
 			serverWaits[s.Checkpoint.Name] = true
@@ -146,7 +146,7 @@ func (c *census) devicesFor(s *step) []*device {
 	if s.Needs < NeedsGPU {
 		return []*device{c.files}
 	}
-	if s.inputResult() == nil {
+	if s.inputResult() == nil || s.input.Needs < NeedsGPU {
 		return c.devices
 	}
 	return slices.DeleteFunc(slices.Clone(c.devices), func(d *device) bool { return d.GPUModel != s.input.device.GPUModel })

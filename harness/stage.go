@@ -17,7 +17,7 @@ type Stage struct {
 	Settings any
 	// Words are the arguments of `census run` that select some of its tasks, apart from "all".
 	Words []string
-	// Measures lists the metrics of each kind of result that it stores, for gates that name one.
+	// Measures lists the metrics of each kind of result that it stores, which gates may then name. They may be its own.
 	Measures map[evidence.Stage][]evidence.Metric
 	// Plan lists every task that the stage could run for this config, and reports bad settings
 	// with Problemf. It reads no file. An error says why the engine cannot do this stage,

@@ -43,3 +43,23 @@ func TestSecondCheckpointIsPartOfTheKey(t *testing.T) {
 	l.during = func(context.Context, *engine.Session) { l.write("base.bin", "1.3") }
 	assert.Equal(t, evidence.CauseFileChanged, l.run("new").Results[0].Problem.Cause)
 }
+
+func TestStageMayGateItsOwnMetric(t *testing.T) {
+	l := newLab(t)
+	l.addStage(func(harness.Request, *harness.Task) {})
+	l.config += "gates: {new.novelty: {max: 1}}\ndrift: {tolerance: {novelty: 0.1}}\n"
+	assert.Equal(t, []string{"new tuned failed"}, summary(l.run("new")))
+}
+
+func TestTaskWithoutAGPUMayFollowOneWithIt(t *testing.T) {
+	l := newLab(t)
+	l.addStage(func(harness.Request, *harness.Task) {})
+	plan := l.extra[0].Plan
+	l.extra[0].Plan = func(request harness.Request) ([]*harness.Task, error) {
+		tasks, err := plan(request)
+		first := *tasks[0]
+		first.Stage, first.Needs, tasks[0].Input = "first", harness.NeedsGPU, &first
+		return append([]*harness.Task{&first}, tasks...), err
+	}
+	assert.Equal(t, []string{"first tuned ok", "new tuned ok"}, summary(l.run("new")))
+}

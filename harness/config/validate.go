@@ -80,7 +80,6 @@ func (c *Config) validateGates() {
 	for _, key := range slices.Sorted(maps.Keys(c.Gates)) {
 		gate, setting := c.Gates[key], "gates."+key
 		_, metric := GateTarget(key)
-		c.validateMetric(setting, metric)
 		switch share := metric == evidence.Top1 || metric == evidence.HitRate; {
 		case gate.Max == nil && gate.Min == nil:
 			c.Problemf(setting, "give a max or a min, as in {max: 0.15}")
@@ -91,15 +90,8 @@ func (c *Config) validateGates() {
 		}
 	}
 	for metric, tolerance := range c.Drift.Tolerance {
-		setting := "drift.tolerance." + string(metric)
-		if c.validateMetric(setting, metric); tolerance < 0 {
-			c.Problemf(setting, "a tolerance cannot be negative; write 0.01 for 1%%")
+		if tolerance < 0 {
+			c.Problemf("drift.tolerance."+string(metric), "a tolerance cannot be negative; write 0.01 for 1%%")
 		}
-	}
-}
-
-func (c *Config) validateMetric(setting string, metric evidence.Metric) {
-	if !slices.Contains(evidence.AllMetrics, metric) {
-		c.Problemf(setting, "unknown metric %q (%s)", metric, Suggest(string(metric), evidence.AllMetrics))
 	}
 }

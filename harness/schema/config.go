@@ -8,7 +8,6 @@ import (
 
 	"census/harness"
 	"census/harness/config"
-	"census/harness/evidence"
 )
 
 // variable may stand in any value.
@@ -54,11 +53,11 @@ func ofConfig(catalog harness.Catalog, comments func(reflect.Type, string) strin
 		engine.Enum = append(engine.Enum, definition.Name)
 	}
 	var metrics []string
-	for _, metric := range evidence.AllMetrics {
+	for _, metric := range catalog.Metrics() {
 		metrics = append(metrics, string(metric))
 	}
 	schema.Properties.Value("gates").PropertyNames = &jsonschema.Schema{Pattern: `^(\w+\.)?(` + strings.Join(metrics, "|") + `)$`}
-	schema.Properties.Value("drift").Properties.Value("tolerance").PropertyNames = oneOf(evidence.AllMetrics...)
+	schema.Properties.Value("drift").Properties.Value("tolerance").PropertyNames = oneOf(catalog.Metrics()...)
 	for setting := range schema.Properties.ValuesFromOldest() {
 		walk(setting, allowSpellings)
 	}
