@@ -21,7 +21,8 @@ const (
 // Knobs are engine settings, each with the spelling that was typed.
 type Knobs map[string]string
 
-// Config is census.yaml with defaults filled in and paths made absolute.
+// Config is census.yaml with defaults filled in and paths made absolute. Editors show the comments
+// on its fields, and on those of the types within it, through the schema.
 type Config struct {
 	Engine string `yaml:"engine" jsonschema:"required"`
 	Image  string `yaml:"image"`
@@ -37,7 +38,7 @@ type Config struct {
 	Reference   string      `yaml:"reference"`
 	Checkpoints Checkpoints `yaml:"checkpoints" jsonschema:"required"`
 
-	// Stages holds each stage's own settings. Read one with Settings.
+	// Stages holds each stage's own settings.
 	Stages map[string]Section `yaml:"stages"`
 	// Gates are keyed by a metric, or by a stage and a metric as in "ref.ppl".
 	Gates map[string]Gate `yaml:"gates"`
@@ -55,10 +56,10 @@ type Config struct {
 	source
 }
 
-// Checkpoint is one row of the table.
+// Checkpoint is one row of the table. By the time a job sees it, its Path is local.
 type Checkpoint struct {
 	Name string `yaml:"-"`
-	// Path may be a glob or an hf:// address in the file. By the time a stage sees it, it is one local file.
+	// Path is a file, a glob or an hf:// address.
 	Path Path `yaml:"path"`
 	// Model is the name that a server knows the checkpoint by.
 	Model        string `yaml:"model"`
@@ -66,7 +67,7 @@ type Checkpoint struct {
 	AcceptVerify Digest `yaml:"accept_verify"`
 	NgramTable   Path   `yaml:"ngram_table"`
 	Tokenizer    Path   `yaml:"tokenizer"`
-	// GPULayers is short for the knob of that name, and is moved into Knobs on loading.
+	// Short for the knob n-gpu-layers in this checkpoint's knobs.
 	GPULayers string `yaml:"n-gpu-layers"`
 	// Knobs and Image are the thing under study. They are part of the subject, not of the protocol.
 	Knobs Knobs  `yaml:"knobs"`
@@ -76,10 +77,10 @@ type Checkpoint struct {
 // Checkpoints keep the order of the file, where they are a mapping by name.
 type Checkpoints []Checkpoint
 
-// Corpus is a text to score.
+// Corpus is a text to score. By the time a job sees it, its Path is local.
 type Corpus struct {
 	Name string `yaml:"-"`
-	// Path may be a URL in the file. By the time a stage sees it, it is a local file.
+	// Path is a file, or a URL if sha256 is given.
 	Path   Path   `yaml:"path"`
 	SHA256 Digest `yaml:"sha256"`
 }

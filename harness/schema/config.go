@@ -16,7 +16,13 @@ const variable = `|\$\{\w+\}`
 // ofConfig describes the spellings that config accepts. What depends on the engine is left to `census run --dry-run`.
 func ofConfig(catalog harness.Catalog, comments func(reflect.Type, string) string) *jsonschema.Schema {
 	reflector := &jsonschema.Reflector{
-		Anonymous: true, DoNotReference: true, FieldNameTag: "yaml", RequiredFromJSONSchemaTags: true, LookupComment: comments,
+		Anonymous: true, DoNotReference: true, FieldNameTag: "yaml", RequiredFromJSONSchemaTags: true,
+		LookupComment: func(t reflect.Type, field string) string {
+			if field == "" {
+				return "" // a type's comment is about the code, and a field's about the setting
+			}
+			return comments(t, field)
+		},
 	}
 	of := func(value any) *jsonschema.Schema {
 		schema := reflector.Reflect(value)
@@ -46,7 +52,7 @@ func ofConfig(catalog harness.Catalog, comments func(reflect.Type, string) strin
 		return nil
 	}
 	schema := reflector.Reflect(config.Config{})
-	schema.Title, schema.Description = "census.yaml", ""
+	schema.Title = "census.yaml"
 	schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A place to define YAML anchors."}}
 	for _, definition := range catalog.Engines {
 		engine := schema.Properties.Value("engine")

@@ -125,6 +125,8 @@ func assertEvidenceFits(t *testing.T, folder string) {
 	}
 }
 
+func TestStoredEvidenceFitsTheSchemas(t *testing.T) { assertEvidenceFits(t, "../../results/example") }
+
 func TestEvidenceOfARunFitsTheSchemas(t *testing.T) {
 	c := halogentest.New(t, testhost.Podman(t))
 	c.Configure("gates: {kl_mean: {max: 0.001}}")
