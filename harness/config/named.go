@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"net/url"
 	"path"
 	"reflect"
@@ -34,11 +35,8 @@ func (c *Config) Checkpoint(name string) (Checkpoint, bool) {
 // KnobsFor is the knob set with the checkpoint's own laid over it.
 func (c *Config) KnobsFor(checkpoint Checkpoint) Knobs {
 	knobs := Knobs{}
-	for _, layer := range []Knobs{c.Knobs, checkpoint.Knobs} {
-		for name, value := range layer {
-			knobs[name] = value
-		}
-	}
+	maps.Copy(knobs, c.Knobs)
+	maps.Copy(knobs, checkpoint.Knobs)
 	return knobs
 }
 
