@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,7 +23,7 @@ exec "$1" system service --time 0 "unix://$2/api.sock" 3<&-`
 
 // service is a private `podman system service`. Its containers inherit census's groups and limits.
 type service struct {
-	dir      string
+	socketFolder
 	lifeline *os.File
 	exited   chan struct{}
 	stderr   bytes.Buffer // to be read only once exited is closed
@@ -36,23 +35,25 @@ func startService(ctx context.Context) (*service, error) {
 		return nil, evidence.Problemf(evidence.CauseOther, "podman is not installed, or not on PATH").
 			Then("install it with `sudo apt install podman` or `sudo dnf install podman`")
 	}
-	s := &service{exited: make(chan struct{})}
-	// TMPDIR may be too long for a socket.
-	if s.dir, err = os.MkdirTemp("/tmp", "census-podman-"); err != nil {
+	removeAbandonedSockets()
+	folder, err := newSocketFolder()
+	if err != nil {
 		return nil, explain("make a folder for podman's socket", err)
 	}
 	watched, lifeline, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, os.Remove(s.dir))
+		folder.remove()
+		return nil, err
 	}
-	s.lifeline = lifeline
-	cmd := exec.Command("/bin/sh", "-c", serviceScript, "sh", program, s.dir)
+	s := &service{socketFolder: folder, lifeline: lifeline, exited: make(chan struct{})}
+	cmd := exec.Command("/bin/sh", "-c", serviceScript, "sh", program, s.dir())
 	cmd.Env = slices.DeleteFunc(os.Environ(), forCensusAlone)
 	cmd.ExtraFiles, cmd.Stderr, cmd.WaitDelay = []*os.File{watched}, &s.stderr, 100*time.Millisecond
 	// In its own group it is spared the terminal's Ctrl-C, and can still remove containers after one.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := errors.Join(cmd.Start(), watched.Close()); err != nil {
-		return nil, errors.Join(explain("start podman", err), lifeline.Close(), os.Remove(s.dir))
+		folder.remove()
+		return nil, errors.Join(explain("start podman", err), lifeline.Close())
 	}
 	go func() {
 		_ = cmd.Wait() // whoever needs the service reports that it is gone
@@ -71,8 +72,6 @@ func forCensusAlone(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	return slices.Contains([]string{"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "CONTAINER_HOST", "CONTAINER_CONNECTION"}, name)
 }
-
-func (s *service) socket() string { return filepath.Join(s.dir, "api.sock") }
 
 func (s *service) answers() bool {
 	conn, err := net.Dial("unix", s.socket())
@@ -102,4 +101,5 @@ func (s *service) stop() {
 	case <-s.exited:
 	case <-time.After(10 * time.Second):
 	}
+	s.remove() // the subshell may have been killed with the service
 }

@@ -66,6 +66,32 @@ func TestServiceDoesNotOutliveAKilledCensus(t *testing.T) {
 	}
 }
 
+// The OOM killer or `systemctl kill` can take the subshell that would have cleaned up.
+func TestSocketOfAKilledProcessGroupIsRemoved(t *testing.T) {
+	h := testhost.Podman(t)
+	living := connect(t, h)
+	livingPID, livingDir := serviceOf(t, os.Getpid())
+
+	cmd := launch(t, h, script(h, untilTerm))
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	require.True(t, bufio.NewScanner(stdout).Scan())
+	pid, dir := serviceOf(t, cmd.Process.Pid)
+	require.NoError(t, cmd.Process.Signal(syscall.SIGSTOP)) // or it would replace its service
+	require.NoError(t, syscall.Kill(-pid, syscall.SIGKILL))
+	require.NoError(t, cmd.Process.Kill())
+	require.Error(t, cmd.Wait())
+
+	connect(t, h).Close()
+	assert.NoDirExists(t, dir, "the next census removes it")
+	assert.FileExists(t, filepath.Join(livingDir, "api.sock"), "and not that of a living one")
+
+	require.NoError(t, syscall.Kill(-livingPID, syscall.SIGKILL))
+	living.Close()
+	assert.NoDirExists(t, livingDir, "which removes its own")
+}
+
 func TestDeadServiceFailsItsContainerButNotTheNext(t *testing.T) {
 	h := testhost.Podman(t)
 	client := connect(t, h)
