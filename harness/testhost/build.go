@@ -3,6 +3,7 @@ package testhost
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/google/renameio/v2"
 	"github.com/stretchr/testify/require"
 
 	"census/harness/toolbox"
@@ -54,7 +56,11 @@ func Build(t testing.TB, pkg string) string {
 		name := fmt.Sprintf("build-%.6x", sha256.Sum256([]byte(Root()+pkg)))
 		binary := filepath.Join(tools.Dir, name, path.Base(pkg))
 		watchSources()
+		removeOrphanedBuilds(tools.Dir)
 		return binary, tools.Locked(context.Background(), name, func() error {
+			if err := claimBuild(filepath.Dir(binary), Root()); err != nil {
+				return err
+			}
 			cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, pkg)
 			cmd.Dir, cmd.Env = Root(), startEnv
 			if output, err := cmd.CombinedOutput(); err != nil {
@@ -66,6 +72,27 @@ func Build(t testing.TB, pkg string) string {
 	binary, err := build.(func() (string, error))()
 	require.NoError(t, err)
 	return binary
+}
+
+// checkoutLink, in a build's folder, leads to the checkout that it was built from.
+const checkoutLink = "checkout"
+
+func claimBuild(dir, checkout string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return renameio.Symlink(checkout, filepath.Join(dir, checkoutLink))
+}
+
+// removeOrphanedBuilds removes the builds of checkouts that are gone.
+func removeOrphanedBuilds(tools string) {
+	links, _ := filepath.Glob(filepath.Join(tools, "build-*", checkoutLink))
+	for _, link := range links {
+		if _, err := os.Stat(link); errors.Is(err, fs.ErrNotExist) {
+			dir := filepath.Dir(link)
+			_ = errors.Join(os.RemoveAll(dir), os.Remove(dir+".lock"))
+		}
+	}
 }
 
 // watchSources lists the source folders, which makes go test drop a cached pass once the binary's code changes.
