@@ -13,7 +13,8 @@ import (
 	"census/harness/store"
 )
 
-func newRun(cfg *config.Config, id string) *evidence.Run {
+// NewRun begins the record of a run on this host.
+func NewRun(cfg *config.Config, id string) *evidence.Run {
 	name, _ := os.Hostname() // a host without a name leaves it empty
 	return &evidence.Run{
 		Schema: evidence.Version, ID: id, Census: Version(), Config: cfg.ID(), Reference: cfg.Reference,
@@ -33,10 +34,10 @@ func Announce(ctx context.Context, cfg *config.Config, run *evidence.Run) error 
 	return errors.Join(textfileErr, hookErr)
 }
 
-// AnnounceUnplanned tells them of a run that could not be planned, as when the models'
-// disk is not mounted. Otherwise the last night's pass would go on standing for this one.
-func AnnounceUnplanned(ctx context.Context, cfg *config.Config, why error) error {
-	run := newRun(cfg, store.NewID(time.Now()))
+// AnnounceUnrecorded tells them of a run that has no record: it was killed, or could not be planned, as when
+// the models' disk is not mounted. Otherwise the last night's pass would go on standing for this one.
+func AnnounceUnrecorded(ctx context.Context, cfg *config.Config, why error) error {
+	run := NewRun(cfg, store.NewID(time.Now()))
 	run.Finished, run.Verdict, run.Notices = run.Started, evidence.VerdictError, strings.Split(why.Error(), "\n")
 	return Announce(ctx, cfg, run)
 }

@@ -111,7 +111,7 @@ func (c *census) close() {
 func (p *Plan) Run(ctx context.Context, printer *progress.Printer) (*evidence.Run, error) {
 	c := p.newCensus(printer)
 	defer c.close()
-	run := newRun(p.Config, c.id)
+	run := NewRun(p.Config, c.id)
 	run.Host.State = c.devices[0].State
 	err := c.carryOut(ctx)
 	for _, s := range c.steps {
@@ -122,15 +122,15 @@ func (p *Plan) Run(ctx context.Context, printer *progress.Printer) (*evidence.Ru
 	}
 	run.Finished, run.Interrupted, run.Notices = time.Now().UTC(), ctx.Err() != nil, c.notices
 	run.Verdict = evidence.VerdictOf(run.Results)
-	noteFault(run, err)
+	NoteFault(run, err)
 	saveErr := p.results().SaveRun(run)
-	noteFault(run, saveErr)
+	NoteFault(run, saveErr)
 	systemd.Notify("finished: " + string(run.Verdict))
 	return run, errors.Join(err, saveErr)
 }
 
-// noteFault keeps a hook from hearing of a pass where, say, the serving unit did not come back.
-func noteFault(run *evidence.Run, err error) {
+// NoteFault keeps a hook from hearing of a pass where, say, the serving unit did not come back.
+func NoteFault(run *evidence.Run, err error) {
 	if err == nil {
 		return
 	}

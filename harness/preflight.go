@@ -28,6 +28,11 @@ func (c *census) needs(ctx context.Context, expected estimate) doctor.Input {
 	return needs
 }
 
+// LoadsModel reports whether any task of the plan would use the config's GPU.
+func (p *Plan) LoadsModel() bool {
+	return slices.ContainsFunc(p.Tasks, func(task *Task) bool { return task.Needs >= NeedsGPU })
+}
+
 // Doctor checks this host against all that the plan still has to do. It pulls, hashes and mends nothing.
 func (p *Plan) Doctor(ctx context.Context) doctor.Findings {
 	c := p.survey(ctx)
@@ -36,6 +41,11 @@ func (p *Plan) Doctor(ctx context.Context) doctor.Findings {
 		c.foresee(ctx, s)
 	}
 	needs := c.needs(ctx, c.estimate())
+	if !p.LoadsModel() {
+		withoutGPU := *p.Config
+		withoutGPU.GPU, withoutGPU.StopUnits = config.NoGPU, nil
+		needs.Config = &withoutGPU
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.payloads)) {
 		for _, file := range c.payloads[name].files {
 			needs.Files = append(needs.Files, file.Path)

@@ -9,6 +9,7 @@ import (
 	"census/harness/doctor"
 	"census/harness/host"
 	"census/harness/report"
+	"census/stages"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -16,16 +17,18 @@ func init() { commands = append(commands, newDoctorCommand) }
 func newDoctorCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "doctor",
+		Use:   "doctor [STAGE]...",
 		Short: "Check that this host can run the census",
 		Long: `Check podman, the GPU and its devices, the image, the files and the disk, and start a trial container.
 Each finding comes with the command that fixes it. Without a config, only the host is checked.
+Stage names limit the checks to what "census run" would need for them.
 
 Exit codes: 0 a census should run, perhaps with warnings; 2 the config is wrong; 3 a check failed.`,
-		Example: "  census doctor\n  census doctor -c nightly.yaml --json",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings, configErr := examine(cmd)
+		Example:   "  census doctor\n  census doctor -c nightly.yaml --json\n  census doctor verify",
+		ValidArgs: stages.Catalog.Words(),
+		Args:      cobra.OnlyValidArgs,
+		RunE: func(cmd *cobra.Command, words []string) error {
+			findings, configErr := examine(cmd, words)
 			var printErr error
 			if asJSON {
 				printErr = report.JSON(cmd.OutOrStdout(), findings)
@@ -43,8 +46,8 @@ Exit codes: 0 a census should run, perhaps with warnings; 2 the config is wrong;
 }
 
 // examine still checks the host where the config is wrong, and returns that as its error.
-func examine(cmd *cobra.Command) (doctor.Findings, error) {
-	plan, err := loadPlan(cmd, configPath(cmd), harness.Options{})
+func examine(cmd *cobra.Command, words []string) (doctor.Findings, error) {
+	plan, err := loadPlan(cmd, configPath(cmd), harness.Options{Words: words})
 	if err == nil {
 		return plan.Doctor(cmd.Context()), nil
 	}

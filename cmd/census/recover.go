@@ -1,31 +1,40 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"census/harness"
 	"census/harness/progress"
 	"census/harness/store"
+	"census/harness/systemd"
 )
 
 func init() { commands = append(commands, newRecoverCommand) }
 
 func newRecoverCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "recover",
-		Short:   "Remove a killed run's containers and start the units that it stopped",
-		Long:    "Every run does this first, and a timer's unit does it last, so it is seldom needed by hand.",
+		Use:   "recover",
+		Short: "Remove a killed run's containers and start the units that it stopped",
+		Long: "Every run does this first, and a timer's unit does it last, so it is seldom needed by hand.\n" +
+			"In that unit it also tells the textfile and on_finish of a run that was killed.",
 		Example: "  census recover",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// The serving unit must come back even if the config was broken meanwhile.
 			var cache store.Cache
-			if cfg, err := loadConfig(cmd); err == nil {
+			cfg, configErr := loadConfig(cmd)
+			if configErr == nil {
 				cache = store.Cache(cfg.Cache)
 			}
 			printer := progress.New(cmd.ErrOrStderr())
-			defer printer.Close()
-			return harness.Recover(cmd.Context(), printer, cache)
+			err := harness.Recover(cmd.Context(), printer, cache)
+			printer.Close()
+			if killed := systemd.Killed(); killed != nil && configErr == nil {
+				return errors.Join(err, harness.AnnounceUnrecorded(cmd.Context(), cfg, errors.Join(killed, err)))
+			}
+			return err
 		},
 	}
 }

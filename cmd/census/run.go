@@ -75,7 +75,7 @@ func runCensus(cmd *cobra.Command, path string, options harness.Options, asJSON 
 	if mistypedOption := errors.As(err, new(harness.UsageError)) && cfg.Err() == nil; mistypedOption {
 		return err
 	} else if err != nil {
-		return errors.Join(err, harness.AnnounceUnplanned(cmd.Context(), cfg, err))
+		return errors.Join(err, harness.AnnounceUnrecorded(cmd.Context(), cfg, err))
 	}
 
 	printer := progress.New(cmd.ErrOrStderr())

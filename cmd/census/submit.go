@@ -90,10 +90,7 @@ With --wait, the table and exit code are those of "census run".`,
 
 func conclude(cmd *cobra.Command, submission *slurm.Submission, cfg *config.Config, asJSON bool) error {
 	run, err := submission.Conclude(cmd.Context(), cfg)
-	switch {
-	case run == nil:
-		return err
-	case asJSON:
+	if asJSON {
 		return verdictStatus(run.Verdict, errors.Join(err, report.JSON(cmd.OutOrStdout(), run)))
 	}
 	return verdictStatus(run.Verdict, errors.Join(err, report.Run(cmd.OutOrStdout(), store.Results(cfg.Results), run)))

@@ -126,7 +126,7 @@ func showTimer(cmd *cobra.Command, timer systemd.Timer) error {
 	}
 	switch {
 	case status.LeftNoRecord(last): // most often the config no longer plans, as when a model's disk is not mounted
-		_, err = loadPlan(cmd, configPath(cmd), harness.Options{})
+		_, err = loadPlan(cmd, configPath(cmd), harness.Options{Words: status.Stages})
 	case last != nil && (last.Verdict == evidence.VerdictFail || last.Verdict == evidence.VerdictError):
 		_, _ = fmt.Fprintln(out)
 		err = report.Reasons(out, store.Results(cfg.Results), last)

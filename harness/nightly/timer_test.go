@@ -1,6 +1,7 @@
 package nightly
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"census/harness/engine/halogen/halogentest"
 	"census/harness/engine/halogen/standin"
 	"census/harness/testhost"
 )
@@ -81,7 +83,7 @@ func TestTimerRunsWithAwkwardPathsAndSecrets(t *testing.T) {
 
 func TestTimerCleansUpAfterAKilledRun(t *testing.T) {
 	onBothPodmans(t, func(t *testing.T, n *night) {
-		n.boot().Configure(stopServe)
+		n.boot().Configure(stopServe + "textfile: census.prom\non_finish: cat >> hook.json")
 		n.Behave(reference, forever)
 		name, _ := n.install("ref")
 		startRun := func() {
@@ -91,19 +93,37 @@ func TestTimerCleansUpAfterAKilledRun(t *testing.T) {
 			assert.False(t, n.serving())
 		}
 
-		for _, whom := range []string{"main", "all"} {
+		for i, whom := range []string{"main", "all"} {
 			startRun()
 			n.Systemctl("kill", "--signal=KILL", "--kill-who="+whom, name)
 			n.await("the unit's end", func() bool { return n.property(name, "ActiveState") == "failed" })
 			n.assertClean()
 			assert.Regexp(t, `last start .* left no record \(killed\)`, n.status())
+			assert.Equal(t, i+1, strings.Count(n.read("hook.json"), "killed by SIGKILL"))
+			assert.Regexp(t, `(?m)^census_run_verdict\{.*verdict="error"\} 1$`, n.read("census.prom"))
 		}
 
 		startRun()
 		require.NoError(t, os.Remove(n.Path("census.yaml")))
 		n.census("timer", "remove").Exits(0)
 		n.assertClean()
+		assert.Equal(t, 3, strings.Count(n.read("hook.json"), `"verdict"`), "the hook hears of each run once")
 	})
+}
+
+func TestTimerIsCheckedForItsOwnStages(t *testing.T) {
+	n := newNight(t, testhost.Rootless).boot()
+	const noCorpusOrGPU = "engine: halogen\ngpu: rocm\nimage: %s\nreference: base\ncheckpoints: {base: %s}\n"
+	config := fmt.Sprintf(noCorpusOrGPU, n.Image, halogentest.Model(reference))
+	n.Write("census.yaml", config)
+	n.census("doctor").Exits(2)
+	name, _ := n.install("verify")
+	n.Systemctl("start", name)
+
+	n.Write("census.yaml", "not: [yaml")
+	n.Run("systemctl", n.Scope(), "start", name).Exits(1)
+	n.Write("census.yaml", config)
+	assert.Contains(t, n.status(), "left no record", "and the config has no fault now")
 }
 
 func TestTimerCatchesUpOnAMissedNight(t *testing.T) {

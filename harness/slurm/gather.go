@@ -24,11 +24,9 @@ func (s *Submission) Conclude(ctx context.Context, cfg *config.Config) (*evidenc
 		return run, nil
 	}
 	// Its ID sorts after those of its parts, which makes it the latest run.
-	run := &evidence.Run{
-		Schema: evidence.Version, ID: store.NewID(time.Now()), Census: harness.Version(), Config: cfg.ID(), Reference: cfg.Reference,
-		Started: s.Started, Finished: time.Now().UTC(), Notices: slices.Clone(s.Notices),
-	}
-	run.Host.Name, _ = os.Hostname() // each result names its own
+	run := harness.NewRun(cfg, store.NewID(time.Now()))
+	run.Started, run.Finished, run.Notices = s.Started, time.Now().UTC(), slices.Clone(s.Notices)
+	var faults error
 	for _, job := range s.Jobs {
 		record := s.record(job)
 		for _, task := range job.Tasks {
@@ -38,9 +36,13 @@ func (s *Submission) Conclude(ctx context.Context, cfg *config.Config) (*evidenc
 			for _, notice := range record.Notices {
 				run.Notices = add(run.Notices, notice)
 			}
+			if record.Verdict != evidence.VerdictOf(record.Results) {
+				faults = errors.Join(faults, fmt.Errorf("job %s met a fault outside its measurements; read %s", job.ID, s.log(job)))
+			}
 		}
 	}
 	run.Verdict = evidence.VerdictOf(run.Results)
+	harness.NoteFault(run, faults)
 	return run, errors.Join(store.Results(cfg.Results).SaveRun(run), s.write(wholeName, run), harness.Announce(ctx, cfg, run))
 }
 

@@ -14,7 +14,7 @@ import (
 	"census/harness/progress"
 )
 
-// RunJob carries out this job's part of the census, on the node that Slurm chose, and leaves its record for Gather.
+// RunJob carries out this job's part of the census, on the node that Slurm chose, and leaves its record for Conclude.
 func (s *Submission) RunJob(
 	ctx context.Context, cfg *config.Config, catalog harness.Catalog, options harness.Options, printer *progress.Printer,
 ) (*evidence.Run, error) {
@@ -28,8 +28,7 @@ func (s *Submission) RunJob(
 	if err != nil {
 		return nil, err
 	}
-	loads := slices.ContainsFunc(plan.Tasks, func(task *harness.Task) bool { return task.Needs >= harness.NeedsGPU })
-	if loads && cfg.GPU != config.NoGPU && cfg.URL == "" && len(host.AssignedDevices()) == 0 {
+	if plan.LoadsModel() && cfg.GPU != config.NoGPU && cfg.URL == "" && len(host.AssignedDevices()) == 0 {
 		return nil, errors.New("slurm named no GPU for this job, and census will not take one that may be another's; " +
 			"check --gres, and that gres.conf lists each GPU's File")
 	}

@@ -23,6 +23,8 @@ import (
 // Status is what systemd knows of a timer.
 type Status struct {
 	Timer
+	// Stages are the words that it gives `census run`.
+	Stages []string
 	// Next is zero where the timer is stopped, or waits for the run under way.
 	Next    time.Time
 	Running bool
@@ -51,6 +53,7 @@ func (t Timer) Status(ctx context.Context) (*Status, error) {
 	}
 	status := &Status{
 		Timer:     t,
+		Stages:    stagesOf(service["ExecStart"]),
 		Running:   service["ActiveState"] == "activating" || service["ActiveState"] == "deactivating",
 		Triggered: timestamp(service["ExecMainStartTimestamp"]),
 		Ending:    ending(service),

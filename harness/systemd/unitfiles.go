@@ -23,12 +23,12 @@ type Units struct {
 	Timer
 	calendar string
 	program  string
-	runArgs  []string
+	stages   []string
 	env      environment
 }
 
-// Units prepares `census run runArgs…` to run whenever calendar says, in this process's environment.
-func (t Timer) Units(ctx context.Context, calendar string, runArgs []string) (*Units, error) {
+// Units prepares `census run stages…` to run whenever calendar says, in this process's environment.
+func (t Timer) Units(ctx context.Context, calendar string, stages []string) (*Units, error) {
 	configText, err := os.ReadFile(t.Config)
 	if err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func (t Timer) Units(ctx context.Context, calendar string, runArgs []string) (*U
 	if err != nil {
 		return nil, err
 	}
-	u := &Units{t, calendar, program, runArgs, shellEnvironment(configText)}
+	u := &Units{t, calendar, program, stages, shellEnvironment(configText)}
 	if err := u.validate(); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (u *Units) validate() error {
 	if strings.HasPrefix(u.program, filepath.Join(os.TempDir(), "go-build")) {
 		return errors.New("this census is a temporary file of `go run`; install it with `go install`, and run that")
 	}
-	for _, text := range slices.Concat([]string{u.program, u.Config, u.dir, u.calendar}, u.runArgs, slices.Collect(maps.Values(u.env.settings))) {
+	for _, text := range slices.Concat([]string{u.program, u.Config, u.dir, u.calendar}, u.stages, slices.Collect(maps.Values(u.env.settings))) {
 		if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
 			return fmt.Errorf("%q cannot stand in a unit file; use UTF-8 without control characters", text)
 		}
@@ -97,7 +97,7 @@ func (u *Units) Print(out io.Writer) error {
 }
 
 func (u *Units) serviceText() string {
-	return u.service("census of", slices.Concat([]string{"run"}, u.runArgs),
+	return u.service("census of", "run",
 		unit.NewUnitOption("Service", "ExecStopPost", u.commandLine("recover")),
 		// Stopping a container gently, waiting for its memory and starting the serving units takes minutes.
 		unit.NewUnitOption("Service", "TimeoutStopSec", "10min"))
@@ -105,11 +105,11 @@ func (u *Units) serviceText() string {
 
 // checkText is a unit that differs from the real one only in running the doctor.
 func (u *Units) checkText(output string) string {
-	return u.service("Host check for", []string{"doctor"},
+	return u.service("Host check for", "doctor",
 		unit.NewUnitOption("Service", "StandardOutput", "append:"+literal(output)))
 }
 
-func (u *Units) service(description string, args []string, more ...*unit.UnitOption) string {
+func (u *Units) service(description, command string, more ...*unit.UnitOption) string {
 	options := []*unit.UnitOption{u.describe(description)}
 	add := func(section, name, value string) { options = append(options, unit.NewUnitOption(section, name, value)) }
 	if u.Scope == System {
@@ -118,7 +118,7 @@ func (u *Units) service(description string, args []string, more ...*unit.UnitOpt
 	}
 	add("Service", "Type", "oneshot")
 	add("Service", "NotifyAccess", "main")
-	add("Service", "ExecStart", u.commandLine(args...))
+	add("Service", "ExecStart", u.commandLine(command, u.stages...))
 	options = append(options, more...)
 	// Only census is signalled, and it or `census recover` stops the containers:
 	// killing one in mid-flight can strand GPU memory.
@@ -150,12 +150,23 @@ func (u *Units) describe(what string) *unit.UnitOption {
 }
 
 // commandLine starts with a colon, which turns off the expansion of $.
-func (u *Units) commandLine(args ...string) string {
-	words := slices.Concat([]string{u.program, "--config", u.Config}, args)
+func (u *Units) commandLine(command string, args ...string) string {
+	words := slices.Concat([]string{u.program, "--config", u.Config, command}, args)
 	for i, word := range words {
 		words[i] = quoted(word)
 	}
 	return ":" + strings.Join(words, " ")
+}
+
+// stagesOf reads the stages back from a service's ExecStart property, whose entries begin with a path and its argv.
+func stagesOf(execStart any) []string {
+	const before = 4 // census --config FILE run
+	if commands, _ := execStart.([][]any); len(commands) > 0 {
+		if argv, _ := commands[0][1].([]string); len(argv) > before {
+			return argv[before:]
+		}
+	}
+	return nil
 }
 
 var (
