@@ -29,8 +29,8 @@ func (c *Client) Image(ctx context.Context, name string) (Image, error) {
 	var reply struct {
 		ID, Digest string
 		Config     struct {
-			Entrypoint, Env []string
-			Labels          map[string]string
+			Env    []string
+			Labels map[string]string
 		}
 	}
 	err := c.call(ctx, request{method: http.MethodGet, path: "/images/%s/json", name: name}, &reply)
@@ -42,10 +42,7 @@ func (c *Client) Image(ctx context.Context, name string) (Image, error) {
 	}
 	// An image has a digest for each manifest that led to it, and the user knows it by the one they pinned.
 	_, pinned, _ := strings.Cut(name, "@")
-	return Image{
-		ID: reply.ID, Digest: cmp.Or(pinned, reply.Digest),
-		Entrypoint: reply.Config.Entrypoint, Env: variables(reply.Config.Env), Labels: reply.Config.Labels,
-	}, nil
+	return Image{ID: reply.ID, Digest: cmp.Or(pinned, reply.Digest), Env: variables(reply.Config.Env), Labels: reply.Config.Labels}, nil
 }
 
 func variables(list []string) map[string]string {

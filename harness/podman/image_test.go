@@ -103,7 +103,7 @@ func TestPullUsesTheLoginAndReportsProgress(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, podman.Image{
 			ID: h.Podman("inspect", "--format={{.Id}}", name), Digest: remote.digest,
-			Entrypoint: []string{"/engine"}, Env: map[string]string{"A": "b=c"}, Labels: map[string]string{"maker": "test"},
+			Env: map[string]string{"A": "b=c"}, Labels: map[string]string{"maker": "test"},
 		}, image)
 	}
 }

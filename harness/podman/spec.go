@@ -41,10 +41,9 @@ type Image struct {
 	// ID names exactly this image to podman, whatever happens to its tags.
 	ID string
 	// Digest identifies the image across hosts, as "sha256:…".
-	Digest     string
-	Entrypoint []string
-	Env        map[string]string
-	Labels     map[string]string
+	Digest string
+	Env    map[string]string
+	Labels map[string]string
 }
 
 // Exit is how a container ended.
