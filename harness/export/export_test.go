@@ -27,7 +27,7 @@ func sampleRun() *evidence.Run {
 				Metrics: evidence.Metrics{evidence.KLMean: 0.25},
 				Gates: []evidence.Gate{
 					{Metric: evidence.KLMean, Bound: evidence.Max, Outcome: evidence.Fail},
-					{Metric: evidence.KLMean, Bound: evidence.Max, Outcome: evidence.Pass},
+					{Metric: evidence.KLMean, Bound: evidence.Min, Outcome: evidence.Pass},
 				},
 				Drift: &evidence.Drift{Outcome: evidence.Fail},
 			},
@@ -54,6 +54,7 @@ func TestTextfile(t *testing.T) {
 		`census_kl_mean{` + candidate + `,stage="cand"} 0.25`,
 		`census_result_drift_failed{` + candidate + `,stage="cand"} 1`,
 		`census_gate_failed{bound="max",` + candidate + `,metric="kl_mean",stage="cand"} 1`,
+		`census_gate_failed{bound="min",` + candidate + `,metric="kl_mean",stage="cand"} 0`,
 	})
 	assert.NotContains(t, string(content), "census_hit_rate", "what was not measured is absent")
 

@@ -62,27 +62,20 @@ func (g gauges) describeEntry(entry evidence.Entry) {
 	}
 	for _, gate := range entry.Gates {
 		labels := job.With(evidence.Fields{"metric": string(gate.Metric), "bound": string(gate.Bound)})
-		// A gate on one stage and a gate on all may limit the same metric, and either can fail it.
-		if failed := g.gauge("gate_failed", "1 if the metric is beyond its gate.", labels); gate.Outcome == evidence.Fail {
-			failed.Set(1)
-		}
+		g.set("gate_failed", "1 if the metric is beyond its gate.", labels, oneIf(gate.Outcome == evidence.Fail))
 	}
 }
 
 func (g gauges) set(name, help string, labels evidence.Fields, value float64) {
-	g.gauge(name, help, labels).Set(value)
-}
-
-func (g gauges) gauge(name, help string, labels evidence.Fields) prometheus.Gauge {
 	names, values := []string{}, prometheus.Labels{}
-	for label, value := range labels.With(evidence.Fields{"config": g.config}) {
-		names, values[label] = append(names, label), strings.ToValidUTF8(value, "\uFFFD")
+	for label, text := range labels.With(evidence.Fields{"config": g.config}) {
+		names, values[label] = append(names, label), strings.ToValidUTF8(text, "\uFFFD")
 	}
 	if g.byName[name] == nil {
 		g.byName[name] = prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "census", Name: name, Help: help}, names)
 		g.registry.MustRegister(g.byName[name])
 	}
-	return g.byName[name].With(values)
+	g.byName[name].With(values).Set(value)
 }
 
 func oneIf(condition bool) float64 {
