@@ -62,8 +62,12 @@ func lacksConfig(cmd *cobra.Command) bool {
 }
 
 // loadConfig reads the config without asking engines and stages what they make of it.
+// Of its mistakes only one in `results` counts, since the default folder would be read instead.
 func loadConfig(cmd *cobra.Command) (*config.Config, error) {
 	cfg, err := config.Load(configPath(cmd))
+	if err == nil {
+		err = cfg.ErrAt("results")
+	}
 	if err != nil {
 		return nil, usageError(err)
 	}

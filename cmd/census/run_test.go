@@ -167,3 +167,14 @@ stages: {ppl: {seq: 2_56, chunk: 1k}, niah: {depths: [512], positions: [.50]}}
 		assert.Equal(t, plain.Results[i].Metrics, entry.Metrics, entry.Job())
 	}
 }
+
+func TestResultsFolderThatCannotBeToldIsNamed(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "census.yaml")
+	require.NoError(t, os.WriteFile(path, []byte("results: ${CENSUS_UNSET}/results"), 0o600))
+	for _, command := range []string{"accept", "compare", "gc"} {
+		var said strings.Builder
+		assert.Equal(t, exitUsage, execute([]string{command, "-c", path}, &said, &said), command)
+		assert.Contains(t, said.String(), "the variable CENSUS_UNSET is not set", command)
+	}
+}

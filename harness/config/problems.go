@@ -53,7 +53,7 @@ func (s *source) Problemf(setting, format string, args ...any) {
 			break
 		}
 	}
-	if slices.ContainsFunc(s.problems, func(p Problem) bool { return p.setting == setting }) {
+	if s.ErrAt(setting) != nil {
 		return
 	}
 	s.problems = append(s.problems, Problem{s.File, s.lineOf(setting), setting + ": " + fmt.Sprintf(format, args...), setting})
@@ -80,6 +80,14 @@ func (s *source) Err() error {
 	}
 	slices.SortStableFunc(s.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
 	return s.problems
+}
+
+// ErrAt is Err for one setting, for a command that needs no other.
+func (s *source) ErrAt(setting string) error {
+	if i := slices.IndexFunc(s.problems, func(p Problem) bool { return p.setting == setting }); i >= 0 {
+		return s.problems[i : i+1]
+	}
+	return nil
 }
 
 // Nearest finds the known name that typed is most like, and says whether it is close enough to be a slip.
