@@ -1,10 +1,6 @@
 package smol_test
 
 import (
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,8 +9,8 @@ import (
 	"census/harness/demo/corpus"
 	"census/harness/demo/smol"
 	"census/harness/demo/smol/smoltest"
+	"census/harness/engine/llamacpp/llamacpptest"
 	"census/harness/gguf"
-	"census/harness/testhost"
 	"census/harness/toolbox"
 )
 
@@ -27,12 +23,7 @@ func TestTheConvertedModelKnowsEnglish(t *testing.T) {
 	totals, _ := gguf.Sum(header)
 	assert.EqualValues(t, 134_515_008, totals.Parameters) // as the Hub counts them
 
-	program := filepath.Join(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), "llama-perplexity")
-	output, err := exec.CommandContext(t.Context(), program, "-m", path, "-p", corpus.Text[:3000], "-c", "256", "--chunks", "1", "-t", "1").Output()
-	require.NoError(t, err)
-	match := regexp.MustCompile(`\[1\]([0-9.]+)`).FindSubmatch(output)
-	require.NotNil(t, match, "%s", output)
-	perplexity, err := strconv.ParseFloat(string(match[1]), 64)
-	require.NoError(t, err)
+	args := []string{"-m", path, "-p", corpus.Text[:3000], "-c", "256", "--chunks", "1"}
+	perplexity := llamacpptest.Perplexity(t, toolbox.NewestLlama, "", args, "[1]")[0]
 	assert.Less(t, perplexity, 50.0, "rows of Q and K in the wrong order give several times this")
 }

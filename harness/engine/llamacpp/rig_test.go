@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"census/harness/demo/corpus"
+	"census/harness/engine/llamacpp/llamacpptest"
 	"census/harness/evidence"
 	"census/harness/gguf/toy"
 	"census/harness/store"
@@ -116,21 +116,9 @@ func (r *rig) program(name string, args ...string) testhost.Output {
 	return r.Run(testhost.Tool(r.t, toolbox.Llama(r.build))+"/"+name, args...).Exits(0)
 }
 
-// peer returns figures that llama-perplexity prints, by their labels. Under load it may lose its last lines.
-func (r *rig) peer(args []string, labels ...string) (figures []float64) {
-	for attempt := 1; len(figures) < len(labels); attempt++ {
-		output := r.program("llama-perplexity", append([]string{"--threads", "1", "--kl-divergence-base", "base.logits"}, args...)...)
-		require.LessOrEqual(r.t, attempt, 20, output.Stderr)
-		figures = nil
-		for _, label := range labels {
-			if match := regexp.MustCompile(regexp.QuoteMeta(label) + ` *[:=] *([\d.]+) `).FindStringSubmatch(output.Stdout + output.Stderr); match != nil {
-				figure, err := strconv.ParseFloat(match[1], 64)
-				require.NoError(r.t, err)
-				figures = append(figures, figure)
-			}
-		}
-	}
-	return figures
+// peer returns figures that llama-perplexity prints, by their labels.
+func (r *rig) peer(args []string, labels ...string) []float64 {
+	return llamacpptest.Perplexity(r.t, r.build, r.Dir, append([]string{"--kl-divergence-base", "base.logits"}, args...), labels...)
 }
 
 func requireProblem(t *testing.T, result *evidence.Result, cause evidence.Cause, message string) {

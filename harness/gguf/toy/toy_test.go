@@ -2,9 +2,7 @@ package toy_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"testing"
 
@@ -12,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"census/harness/demo/corpus"
+	"census/harness/engine/llamacpp/llamacpptest"
 	"census/harness/gguf/toy"
-	"census/harness/testhost"
 	"census/harness/toolbox"
 )
 
@@ -27,20 +25,8 @@ func llamaPerplexity(t *testing.T, build int, model *toy.Model, label string, ar
 	path, err := model.Write(filepath.Join(dir, "toy"))
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "text"), []byte(text), 0o600))
-	program := filepath.Join(testhost.Tool(t, toolbox.Llama(build)), "llama-perplexity")
-	args = append(args, "-m", path, "-f", filepath.Join(dir, "text"), "-t", "1", "-c", strconv.Itoa(seq), "-b", strconv.Itoa(seq))
-	var match [][]byte
-	for range 30 { // under load the tool sometimes loses its last lines
-		output, err := exec.CommandContext(t.Context(), program, args...).CombinedOutput()
-		require.NoError(t, err, "%s", output)
-		if match = regexp.MustCompile(regexp.QuoteMeta(label) + ` *-?([0-9.]+|nan)`).FindSubmatch(output); match != nil {
-			break
-		}
-	}
-	require.NotNil(t, match, "no %q", label)
-	value, err := strconv.ParseFloat(string(match[1]), 64)
-	require.NoError(t, err)
-	return value
+	args = append(args, "-m", path, "-f", "text", "-c", strconv.Itoa(seq), "-b", strconv.Itoa(seq))
+	return llamacpptest.Perplexity(t, build, dir, args, label)[0]
 }
 
 const lastWindow = "[8]" // the running perplexity
@@ -67,7 +53,7 @@ func TestKLIsTheClosedForm(t *testing.T) {
 	candidate := toy.NewBigram(corpus.Text, toy.BigramOptions{Options: toy.Options{Noise: 0.3}, RareMass: 0.01})
 	base := []string{"--kl-divergence-base", filepath.Join(t.TempDir(), "logits")}
 	llamaPerplexity(t, toolbox.NewestLlama, reference.Model, lastWindow, base...)
-	got := llamaPerplexity(t, toolbox.NewestLlama, candidate.Model, "Mean    KLD:", append(base, "--kl-divergence")...)
+	got := llamaPerplexity(t, toolbox.NewestLlama, candidate.Model, "Mean    KLD", append(base, "--kl-divergence")...)
 	assert.InEpsilon(t, reference.KL(candidate, reference.Pairs(text, seq, seq/2)), got, 0.002)
 }
 
