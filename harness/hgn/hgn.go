@@ -30,6 +30,14 @@ const (
 // DrafterNames are the files that only the server picks up.
 var DrafterNames = []string{"qwen38-flash-next-drafter-r2-ht4.hgn", "qwen38-flash-next-drafter-r2.hgn"}
 
+// VisionKnob is the variable that has the engine read a vision tower.
+const VisionKnob = "HALOGEN_VISION_TOWER"
+
+// WantsVision reports whether the knobs ask for VisionName. VisionKnob may also be a path.
+func WantsVision(knobs map[string]string) bool {
+	return slices.Contains([]string{"1", "auto", "yes", "true"}, knobs[VisionKnob])
+}
+
 // OverlayName is the file whose tensors replace those of the weights whenever it exists.
 func OverlayName(weights string) string { return strings.TrimSuffix(weights, ".hgn") + ".overlay.hgn" }
 

@@ -69,7 +69,7 @@ func TestHubGlobIsPinnedAndFetchedOnce(t *testing.T) {
 }
 
 func TestFetchBringsWhatTheEngineReads(t *testing.T) {
-	const table = "qwen38-flash-next-ngram.hgn"
+	const table, vision = "qwen38-flash-next-ngram.hgn", "qwen38-flash-next-vision.hgn"
 	for _, test := range []struct {
 		engine, checkpoint string
 		want               []string
@@ -77,11 +77,13 @@ func TestFetchBringsWhatTheEngineReads(t *testing.T) {
 		{"halogen", "hf://acme/toy/a.hgn", []string{"a.hgn", "a.overlay.hgn", table, "tokenizer/tokenizer.json"}},
 		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: hf://acme/toy/awq}", []string{"awq/config.json", "awq/m.safetensors", "b.hgn"}},
 		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {X: /models/a.overlay.hgn}}", []string{"a.overlay.hgn", "b.hgn"}},
+		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {HALOGEN_VISION_TOWER: 1}}", []string{"b.hgn", vision}},
+		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {HALOGEN_VISION_TOWER: 0}}", []string{"b.hgn"}},
 		{"openai", "hf://acme/toy/awq", []string{"awq/config.json", "awq/m.safetensors"}},
-		{"openai", "hf://acme/toy", []string{"a.hgn", "a.overlay.hgn", "awq/config.json", "awq/m.safetensors", "b.hgn", "m.gguf", table, "tokenizer/tokenizer.json"}},
+		{"openai", "hf://acme/toy", []string{"a.hgn", "a.overlay.hgn", "awq/config.json", "awq/m.safetensors", "b.hgn", "m.gguf", table, vision, "tokenizer/tokenizer.json"}},
 		{"llama.cpp", "hf://acme/toy", []string{"m.gguf"}},
 	} {
-		server := hubtest.New(t, repository("a.hgn", "b.hgn", "a.overlay.hgn", table, "tokenizer/tokenizer.json", "m.gguf", "awq/config.json", "awq/m.safetensors"))
+		server := hubtest.New(t, repository("a.hgn", "b.hgn", "a.overlay.hgn", table, vision, "tokenizer/tokenizer.json", "m.gguf", "awq/config.json", "awq/m.safetensors"))
 		cfg, _ := expand(t, t.TempDir(), test.engine, "checkpoints: {one: "+test.checkpoint+"}")
 		require.NoError(t, cfg.Err())
 		local, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[0], nil)

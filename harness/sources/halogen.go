@@ -14,8 +14,11 @@ import (
 func halogenSidecars(snapshot *hub.Snapshot, weights string, checkpoint config.Checkpoint, knobs config.Knobs) []hub.File {
 	folder, base := path.Split(weights)
 	wanted := slices.DeleteFunc(hgn.Sidecars(base), func(name string) bool {
-		return checkpoint.NgramTable != "" && strings.HasSuffix(name, "-ngram.hgn")
+		return checkpoint.NgramTable != "" && name == hgn.TableName
 	})
+	if hgn.WantsVision(knobs) {
+		wanted = append(wanted, hgn.VisionName)
+	}
 	for _, value := range knobs {
 		if name, beside := strings.CutPrefix(value, "/models/"); beside {
 			wanted = append(wanted, name)

@@ -66,8 +66,8 @@ func (h halogen) payload(checkpoint config.Checkpoint) (p payload, err error) {
 			p.addBeside(prefixDrafter+name, name)
 		}
 	}
-	if slices.Contains([]string{"1", "auto", "yes", "true"}, p.knobs[envVision]) {
-		p.addBeside(prefixKnob+envVision, hgn.VisionName)
+	if hgn.WantsVision(p.knobs) {
+		p.addBeside(prefixKnob+hgn.VisionKnob, hgn.VisionName)
 	}
 	p.addKnobFiles()
 	if err := p.addTokenizer(string(checkpoint.Tokenizer)); err != nil {

@@ -24,7 +24,6 @@ const (
 	envTokenizer  = "HALOGEN_TOKENIZER"
 	envOverlay    = "HALOGEN_CK_OVERLAY"
 	envHead       = "HALOGEN_MTP_HEAD"
-	envVision     = "HALOGEN_VISION_TOWER"
 	envContext    = "HALOGEN_CTX"
 	envYarn       = "HALOGEN_ROPE_YARN"
 	envAPIPort    = "HALOGEN_API_PORT"
