@@ -55,13 +55,21 @@ func plan(request harness.Request) ([]*harness.Task, error) {
 		"generation": strconv.FormatBool(settings.Generation),
 		"reload":     strconv.FormatBool(settings.ReloadTo != ""),
 	}
+	// Only a server that the user describes can load a second checkpoint, or may embed unasked.
+	_, userServer := request.Engine.(engine.UserServer)
+	var second *config.Checkpoint
+	if checkpoint, named := cfg.Checkpoint(settings.ReloadTo); named && userServer {
+		second = &checkpoint
+	}
 	tasks, err := served.Tasks(request, section, func(server engine.Server) harness.Task {
-		return harness.Task{Limits: settings.Limits, Protocol: protocol, Measure: examiner{cfg, server, settings}.measure, Judge: settings.judge}
+		return harness.Task{
+			Limits: settings.Limits, Protocol: protocol, Second: second,
+			Measure: examiner{server, settings, second}.measure, Judge: settings.judge,
+		}
 	})
 	// Candidates depend on the reference only for its embeddings.
-	_, mayEmbedUnasked := request.Engine.(engine.UserServer)
 	i := slices.IndexFunc(tasks, func(t *harness.Task) bool { return t.Checkpoint.Name == cfg.Reference })
-	if i >= 0 && (settings.Embeddings || mayEmbedUnasked) {
+	if i >= 0 && (settings.Embeddings || userServer) {
 		for _, candidate := range slices.Concat(tasks[:i], tasks[i+1:]) {
 			candidate.Input, candidate.InputOptional = tasks[i], true
 		}

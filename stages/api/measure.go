@@ -19,9 +19,10 @@ import (
 const wantedContext = 1024
 
 type examiner struct {
-	cfg      *config.Config
 	server   engine.Server
 	settings Settings
+	// second is the checkpoint that check 31 loads, or nil.
+	second *config.Checkpoint
 }
 
 func (e examiner) measure(ctx context.Context, job *harness.Job) error {
@@ -69,8 +70,8 @@ func (e examiner) measure(ctx context.Context, job *harness.Job) error {
 
 func (e examiner) open(ctx context.Context, job *harness.Job, embeddings bool) (*suite, error) {
 	request := engine.ServeRequest{Spare: wantedContext, Embeddings: embeddings}
-	if second, named := e.cfg.Checkpoint(e.settings.ReloadTo); named && second.Name != job.Checkpoint.Name {
-		request.Second = cmp.Or(string(second.Path), second.Model)
+	if e.second != nil && e.second.Name != job.Checkpoint.Name {
+		request.Second = cmp.Or(string(e.second.Path), e.second.Model)
 	}
 	client, err := chat.Open(ctx, job.Session, e.server, request)
 	if err != nil {
