@@ -137,8 +137,8 @@ func (c *Client) transfer(ctx context.Context, t transfer, progress Progress) er
 
 	partial := t.path + ".incomplete"
 	if info, err := os.Stat(partial); err == nil && info.Size() > 0 {
-		// A bad hash after resuming may be the fault of the old part, so it gets a fresh start.
-		if err := c.complete(ctx, t, partial, progress); !errors.Is(err, ErrCorrupt) {
+		// A bad hash or length after resuming may be the fault of the old part, so it gets a fresh start.
+		if err := c.complete(ctx, t, partial, progress); !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrTooLong) {
 			return err
 		}
 	}
@@ -175,7 +175,7 @@ func (c *Client) complete(ctx context.Context, t transfer, partial string, progr
 		}
 		sum.Write(buffer[:n])
 		if done += int64(n); done > t.limit || remote.size > t.limit {
-			return errors.Join(fmt.Errorf("%w: it is longer than %d bytes; check the address", ErrCorrupt, t.limit), os.Remove(partial))
+			return errors.Join(fmt.Errorf("%w: it is longer than %d bytes; check the address", ErrTooLong, t.limit), os.Remove(partial))
 		}
 		progress(done, max(remote.size, 0))
 	}

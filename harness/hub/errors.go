@@ -19,6 +19,7 @@ var (
 	ErrRateLimited = errors.New("too many requests")
 	ErrUnreachable = errors.New("the server cannot be reached")
 	ErrCorrupt     = errors.New("the download has the wrong hash")
+	ErrTooLong     = errors.New("the download was stopped")
 )
 
 var (

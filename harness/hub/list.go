@@ -17,8 +17,9 @@ import (
 
 // Limits on a listing. The Hub pages at 1000 entries and advises under 100,000 files a repository.
 const (
-	maxPages     = 200
-	maxPageBytes = 16 << 20
+	maxPages        = 200
+	maxPageBytes    = 16 << 20
+	maxListingBytes = 64 << 20
 )
 
 // Snapshot is a repository at one commit.
@@ -139,7 +140,7 @@ func (c *Client) pin(ctx context.Context, api string, address Address) (string, 
 		defer cancel()
 	}
 	var revision struct{ SHA string }
-	if _, err := c.getJSON(ctx, api+"/revision/"+url.PathEscape(address.revision()), &revision); err != nil {
+	if _, _, err := c.getJSON(ctx, api+"/revision/"+url.PathEscape(address.revision()), &revision); err != nil {
 		return "", err
 	}
 	if !sha1Pattern.MatchString(revision.SHA) {
@@ -158,11 +159,13 @@ type treeEntry struct {
 }
 
 func (c *Client) tree(ctx context.Context, next string) (files []File, err error) {
-	for range maxPages {
+	for pages, total := 0, 0; pages < maxPages && total < maxListingBytes; pages++ {
 		var page []treeEntry
-		if next, err = c.getJSON(ctx, next, &page); err != nil {
+		var bytes int
+		if next, bytes, err = c.getJSON(ctx, next, &page); err != nil {
 			return nil, err
 		}
+		total += bytes
 		for _, entry := range page {
 			if entry.Type == "file" {
 				files = append(files, File{entry.Path, entry.Size, entry.OID, entry.LFS.OID, entry.LFS.Size, entry.XetHash})
@@ -172,7 +175,8 @@ func (c *Client) tree(ctx context.Context, next string) (files []File, err error
 			return checked(files)
 		}
 	}
-	return nil, fmt.Errorf("the listing runs past %d pages; download the file yourself and give its local path", maxPages)
+	return nil, fmt.Errorf("the listing runs past %d pages or %d MiB; download the file yourself and give its local path",
+		maxPages, maxListingBytes>>20)
 }
 
 // checked sorts a listing, and refuses names that would lead out of the cache.
@@ -191,17 +195,20 @@ func checked(files []File) ([]File, error) {
 
 var nextPattern = regexp.MustCompile(`<([^>]*)>[^,<]*;\s*rel="?next\b`)
 
-// getJSON also returns the URL of the next page, if there is one.
-func (c *Client) getJSON(ctx context.Context, target string, into any) (next string, err error) {
+// getJSON also returns the URL of the next page, if there is one, and the length of this one.
+func (c *Client) getJSON(ctx context.Context, target string, into any) (next string, bytes int, err error) {
 	err = c.retry(ctx, func() error {
 		response, err := c.get(ctx, target, "")
 		if err != nil {
 			return err
 		}
 		defer func() { _ = response.Body.Close() }()
-		content, err := io.ReadAll(io.LimitReader(response.Body, maxPageBytes))
+		content, err := io.ReadAll(io.LimitReader(response.Body, maxPageBytes+1))
 		if err != nil {
 			return err
+		}
+		if bytes = len(content); bytes > maxPageBytes {
+			return fmt.Errorf("the answer is over %d MiB; check HF_ENDPOINT and any proxy", maxPageBytes>>20)
 		}
 		if err := json.Unmarshal(content, into); err != nil {
 			return fmt.Errorf("the answer is not the Hub's JSON (%w); check HF_ENDPOINT and any proxy", err)
@@ -215,5 +222,5 @@ func (c *Client) getJSON(ctx context.Context, target string, into any) (next str
 		}
 		return nil
 	})
-	return next, err
+	return next, bytes, err
 }

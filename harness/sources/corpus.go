@@ -85,7 +85,14 @@ func saveCorpus(ctx context.Context, cfg *config.Config, text config.Corpus, loc
 			return err
 		}
 	}
-	return client.Save(ctx, url, string(text.SHA256), local, corpus.MaxBytes, progress)
+	if err = client.Save(ctx, url, string(text.SHA256), local, corpus.MaxBytes, progress); errors.Is(err, hub.ErrTooLong) {
+		return tooLong("it")
+	}
+	return err
+}
+
+func tooLong(what string) error {
+	return fmt.Errorf("%s is over the limit of %d MiB for a corpus; name a shorter text", what, corpus.MaxBytes>>20)
 }
 
 // saveMember reads the archive's index and the one member, not the rest.
@@ -105,7 +112,7 @@ func saveMember(ctx context.Context, client *hub.Client, url, name string, sum c
 			continue
 		}
 		if member.UncompressedSize64 > corpus.MaxBytes {
-			return fmt.Errorf("%s is over the limit of %d MiB for a corpus; name a shorter text", name, corpus.MaxBytes>>20)
+			return tooLong(name)
 		}
 		offset, err := member.DataOffset()
 		if err != nil {
