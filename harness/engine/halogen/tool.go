@@ -14,7 +14,7 @@ import (
 const modesLabel = "ai.peonist.halogen.modes"
 
 // maxStdoutBytes is far above the largest object, that of `inspect`, at a few hundred KiB.
-const maxStdoutBytes = 64 << 20
+const maxStdoutBytes = 16 << 20
 
 // frontEndKilled is how the Python front end passes on its child's SIGKILL.
 const frontEndKilled = 256 - 9
@@ -29,7 +29,7 @@ func runTool(ctx context.Context, s *engine.Session, spec podman.Spec) (string, 
 	log := newLogReader(s)
 	log.timesLoad = true
 	err := s.Run(ctx, engine.Command{Spec: spec, Markers: markers(), OnStderr: log.read, OnStdout: func(line string) error {
-		if stdout.Len() > maxStdoutBytes {
+		if stdout.Len()+len(line) > maxStdoutBytes {
 			return badOutput("", "`%s` printed over %d MiB", mode, maxStdoutBytes>>20)
 		}
 		stdout.WriteString(line + "\n")

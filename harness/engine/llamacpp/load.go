@@ -29,17 +29,25 @@ var loadFacts = sync.OnceValue(func() map[string]*regexp.Regexp {
 // A device's description may hold brackets, and its bus address may follow in others.
 var deviceLine = regexp.MustCompile(`using device ((?:ROCm|CUDA|Vulkan)\d+(?: \(.*?\))?)(?: \([^()]*\))? - |\b((?:ROCm|CUDA|Vulkan)\d+) (?:model )?buffer size`)
 
+// searchedBytes is how much of a log is searched, far more than any load prints. The patterns are
+// slow, and would keep an engine that prints without end from reaching its limit for minutes.
+const searchedBytes = 8 << 20
+
 // loadLog follows a model load in llama.cpp's log. The zero value is ready, and safe for concurrent use.
 type loadLog struct {
 	mu      sync.Mutex
 	facts   evidence.Fields
 	devices []string
+	bytes   int
 }
 
 // observe suits engine.Command's OnStderr and OnStdout.
 func (l *loadLog) observe(line string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.bytes += len(line) + 1; l.bytes > searchedBytes {
+		return nil
+	}
 	for name, pattern := range loadFacts() {
 		if match := pattern.FindStringSubmatch(line); match != nil {
 			l.facts = l.facts.With(evidence.Fields{name: strings.Join(match[1:], "/")})

@@ -57,7 +57,7 @@ func (l *toolLog) observe(line string) error {
 		return l.checkGPU(l.gpu, l.knobs)
 	}
 	for _, marker := range markers() {
-		if marker.Pattern.MatchString(line) {
+		if l.bytes <= searchedBytes && marker.Pattern.MatchString(line) {
 			l.complaints = append(l.complaints, line)
 		}
 	}

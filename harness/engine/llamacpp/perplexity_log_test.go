@@ -84,6 +84,17 @@ func TestAGPUMustHaveADeviceAndLayers(t *testing.T) {
 	assert.Equal(t, scorer.Printed{Perplexity: 6.2, Windows: 2}, log.printed, "the last running figure will do where the summary was lost")
 }
 
+func TestOnlyFiguresAreReadFromTheEndOfAVeryLongLog(t *testing.T) {
+	log := &toolLog{gpu: config.NoGPU}
+	log.bytes = searchedBytes - 1
+	for _, line := range []string{"filler", "out of memory", "offloaded 1/2 layers to GPU", "[1]5.1000,"} {
+		require.NoError(t, log.observe(line))
+	}
+	assert.Empty(t, log.complaints)
+	assert.Empty(t, log.effective())
+	assert.Equal(t, scorer.Printed{Perplexity: 5.1, Windows: 1}, log.printed)
+}
+
 func FuzzToolLog(f *testing.F) {
 	f.Add("calculating perplexity over 1 chunks\n[1]5.0,\nFinal estimate: PPL = 5.0 +/- 1")
 	f.Add("you need at least 1024 tokens\ntokenizes to only 3 tokens\n[1]-nan,")

@@ -1,5 +1,11 @@
 package standin
 
+import (
+	"bytes"
+	"os"
+	"strings"
+)
+
 // Fault is a way to go wrong.
 type Fault string
 
@@ -40,6 +46,31 @@ const (
 	SkipsACase Fault = "skips-a-case"
 	IgnoresSeq Fault = "ignores-seq"
 )
+
+// Faults that print until the container is stopped.
+const (
+	EndlessLine   Fault = "endless-line"
+	EndlessStdout Fault = "endless-stdout"
+	EndlessLog    Fault = "endless-log"
+)
+
+// flood returns at once for any other fault.
+func (f Fault) flood() (err error) {
+	stream, piece := os.Stdout, "still working"+strings.Repeat(".", 1000)+"\n"
+	switch f {
+	case EndlessStdout:
+	case EndlessLine:
+		piece = "."
+	case EndlessLog:
+		stream = os.Stderr
+	default:
+		return nil
+	}
+	for block := bytes.Repeat([]byte(piece), (64<<10)/len(piece)); err == nil; {
+		_, err = stream.Write(block)
+	}
+	return err
+}
 
 const aborted = 250 // the front end passes on the binary's SIGABRT
 

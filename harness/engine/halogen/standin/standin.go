@@ -97,6 +97,9 @@ func run(args []string) error {
 		j.work(1, func(int) {})
 		return failure
 	}
+	if err := j.Fault.flood(); err != nil {
+		return err
+	}
 	return mode()
 }
 
