@@ -35,7 +35,7 @@ func New(cfg *config.Config) *Engine {
 		cfg.Problemf("server.api_key", "the key holds a line end or another control character; remove it")
 	}
 	for _, checkpoint := range cfg.Checkpoints {
-		e.refuse("checkpoints."+checkpoint.Name+".", "only engine halogen reads this; remove it", "ngram_table", "tokenizer", "accept_verify")
+		e.refuse("checkpoints."+checkpoint.Name+".", "engine openai has no use for this; remove it", "ngram_table", "tokenizer", "accept_verify")
 	}
 	if cfg.URL != "" {
 		e.checkRunning()
