@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"gopkg.in/yaml.v3"
 
 	"census/configs"
 	"census/harness/config"
@@ -19,57 +22,113 @@ import (
 	"census/stages"
 )
 
-// manual maps each Markdown page's path to its text.
-func manual(t *testing.T) map[string]string {
-	t.Helper()
-	pages := map[string]string{}
-	for _, pattern := range []string{"*.md", "docs/*.md", "results/*.md"} {
-		paths, err := filepath.Glob(filepath.Join(testhost.Root(), pattern))
-		require.NoError(t, err)
-		require.NotEmpty(t, paths)
-		for _, path := range paths {
-			text, err := os.ReadFile(path)
-			require.NoError(t, err)
-			pages[path] = string(text)
-		}
-	}
-	return pages
-}
-
-func blocks(page, language string) (found []string) {
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(page, -1) {
-		found = append(found, match[1])
-	}
-	return found
-}
-
 // checkConfig has the engine and every stage read a config whose files need not exist.
-func checkConfig(t *testing.T, name, text string) {
+func checkConfig(t *testing.T, name, text string) error {
 	t.Helper()
 	for _, variable := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(text, -1) {
 		t.Setenv(variable[1], "/set")
 	}
 	cfg, err := config.Parse(name, []byte(text))
-	require.NoError(t, err)
-	assert.NoError(t, stages.Catalog.Check(cfg), text)
+	if err != nil {
+		return err
+	}
+	return stages.Catalog.Check(cfg)
 }
 
 func TestPresetsAreValidAndGated(t *testing.T) {
 	for _, name := range configs.Names() {
 		text, err := configs.Preset(name)
 		require.NoError(t, err)
-		checkConfig(t, name, string(text))
+		assert.NoError(t, checkConfig(t, name, string(text)))
 		assert.Contains(t, string(text), "\n  hit_rate: {min:", name)
 	}
 }
 
-func TestConfigsInTheManual(t *testing.T) {
-	for path, page := range manual(t) {
-		for _, sample := range blocks(page, "yaml") {
-			if strings.Contains("\n"+sample, "\nengine:") {
-				checkConfig(t, path, sample)
+// settingSpan is a span such as `gpu: rocm`, which is part of a config unless notSettings has it.
+var settingSpan = regexp.MustCompile(`^[\w.-]+: \S`)
+
+var notSettings = map[string]string{
+	"max_tokens: 4": "part of a request", `stop: [""]`: "part of a request", "dmalloc: FAILED": "halogen's words",
+	"name: path": "a synopsis", "name: {path: path}": "a synopsis", "stages: {niah: ...}": "a synopsis",
+}
+
+// Any key would pass for a knob, so a fragment is tried as one only if it is known to be.
+var knobSpan = regexp.MustCompile(`^(HALOGEN_\w+|no-mmap): `)
+
+// checkFragment loads part of a config in each place where it may belong, until one takes it.
+func checkFragment(t *testing.T, fragment string) error {
+	t.Helper()
+	var settings map[string]any
+	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(fragment, "<its SHA-256>", strings.Repeat("a", 64))), &settings); err != nil {
+		return err
+	}
+	places := []string{"", "checkpoints.a.", "server."}
+	for _, stage := range stages.Catalog.Stages {
+		places = append(places, "stages."+stage.Section+".")
+	}
+	if knobSpan.MatchString(fragment) {
+		places = []string{"knobs."}
+	}
+	var refusals []error
+	for _, place := range places {
+		for _, engine := range []string{
+			"engine: llama.cpp\nimage: i\ncorpus: c\ncheckpoints: {a: {path: a.gguf}}",
+			"engine: llama.cpp\nimage: i\ncorpus: c\ncheckpoints: {a: {path: a.gguf}}\nstages: {ppl: {scorer: llama-perplexity}}",
+			"engine: halogen\nimage: i\ncorpus: c\ncheckpoints: {a: {path: a.hgn}}",
+			"engine: openai\nurl: http://localhost\ncheckpoints: {a: {model: a}}",
+		} {
+			var whole map[string]any
+			require.NoError(t, yaml.Unmarshal([]byte(engine), &whole))
+			for key, value := range settings {
+				set(whole, place+key, value)
 			}
+			text, err := yaml.Marshal(whole)
+			require.NoError(t, err)
+			if err = checkConfig(t, "fragment", string(text)); err == nil {
+				return nil
+			}
+			refusals = append(refusals, err)
 		}
+	}
+	return errors.Join(refusals...)
+}
+
+// set takes a path such as stages.ppl.seq.
+func set(tree map[string]any, path string, value any) {
+	key, rest, nested := strings.Cut(path, ".")
+	if !nested {
+		tree[key] = value
+		return
+	}
+	if tree[key] == nil {
+		tree[key] = map[string]any{}
+	}
+	set(tree[key].(map[string]any), rest, value)
+}
+
+func TestSamplesInTheManualLoad(t *testing.T) {
+	for _, p := range manual(t) {
+		for _, piece := range p.pieces {
+			var err error
+			switch text := piece.text; {
+			case piece.language == "yaml" && strings.Contains("\n"+text, "\nengine:"):
+				err = checkConfig(t, p.name, text)
+			case piece.language == "yaml", piece.language == inline && settingSpan.MatchString(text) && notSettings[text] == "":
+				err = checkFragment(t, text)
+			case piece.language == "json":
+				err = json.Unmarshal([]byte(text), new(any))
+			case piece.language == "python" && strings.Contains(text, "load_dataset("): // it downloads from the real Hub
+			case piece.language == "text" && commandLine.MatchString(text), commandIn[piece.language] == nil:
+				err = errors.New("no test runs or loads this block; mark commands as sh and configs as yaml")
+			}
+			assert.NoError(t, err, "%s: %s", p.name, piece.text)
+		}
+	}
+}
+
+func TestAWrongFragmentIsRefused(t *testing.T) {
+	for _, fragment := range []string{"noise_flor: true", "gpu: rocn", "stages.ppl.sq: 512", "drift: {tolerance: {pl: 1}}", "HALOGEN_DOWNLOAD: [1]"} {
+		assert.Error(t, checkFragment(t, fragment), fragment)
 	}
 }
 
@@ -92,10 +151,11 @@ func checkCommand(t *testing.T, where, line string) {
 
 var commandLine = regexp.MustCompile(`(?m)^\s*(?:sudo )?(census .*)`)
 
-func TestCommandsInTheManual(t *testing.T) {
-	for path, page := range manual(t) {
-		for _, match := range commandLine.FindAllStringSubmatch(strings.Join(blocks(page, "sh"), ""), -1) {
-			checkCommand(t, path, match[1])
+// This much holds on a host that cannot run them.
+func TestCommandsInTheManualParse(t *testing.T) {
+	for _, p := range manual(t) {
+		for _, match := range commandLine.FindAllStringSubmatch(strings.Join(p.blocks("sh"), ""), -1) {
+			checkCommand(t, p.name, match[1])
 		}
 	}
 }
@@ -116,14 +176,13 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 }
 
 func TestLinksInTheManual(t *testing.T) {
-	pages := manual(t)
-	for path, page := range pages {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(?:#([^)]*))?\)`).FindAllStringSubmatch(page, -1) {
-			target := filepath.Join(filepath.Dir(path), link[1])
-			_, err := os.Stat(target)
-			if assert.NoError(t, err, path) && link[2] != "" {
+	for _, p := range manual(t) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(?:#([^)]*))?\)`).FindAllStringSubmatch(p.text, -1) {
+			target := filepath.Join(filepath.Dir(p.name), link[1])
+			_, err := os.Stat(filepath.Join(testhost.Root(), target))
+			if assert.NoError(t, err, p.name) && link[2] != "" {
 				heading := `(?im)^#+ \W*` + strings.ReplaceAll(regexp.QuoteMeta(link[2]), "-", `\W+`) + `\W*$`
-				assert.True(t, regexp.MustCompile(heading).MatchString(pages[target]), "%s: %s", path, link[0])
+				assert.True(t, regexp.MustCompile(heading).MatchString(readPage(t, target).text), "%s: %s", p.name, link[0])
 			}
 		}
 	}

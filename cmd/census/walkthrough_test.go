@@ -1,74 +1,81 @@
 package main
 
 import (
-	"encoding/json"
-	"os"
-	"path/filepath"
-	"strings"
+	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	"census/harness/demo/corpus"
-	"census/harness/gguf/toy"
-	"census/harness/plain"
-	"census/harness/store"
-	"census/harness/testhost"
-	"census/harness/toolbox"
 )
 
-// The pages left out need the Hub, halogen or Slurm, whose own tests run the same commands.
-func TestTheManualsCommandsRunInOrder(t *testing.T) {
-	t.Parallel()
-	h := testhost.Podman(t)
-	models := filepath.Join(h.Getenv("HOME"), "models", "my-model")
-	require.NoError(t, os.MkdirAll(models, 0o755))
-	source, err := toy.NewBigram(corpus.Text, toy.BigramOptions{Options: toy.Options{Context: 1024}}).Write(h.Path("toy"))
-	require.NoError(t, err)
-	for _, quantisation := range []string{"F16", "Q4_K_M", "Q4_0"} {
-		h.Run(filepath.Join(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), "llama-quantize"),
-			source, filepath.Join(models, "my-model-"+quantisation+".gguf"), quantisation, "1").Exits(0)
-	}
-	// A test has no registry to pull from, and must not install a timer on the machine.
-	local := strings.NewReplacer(
-		"census init ", "census init --preset llama.cpp-cpu --image "+h.LlamaImage(toolbox.NewestLlama)+" ",
-		"census timer install", "census timer install --print",
-		"census timer status", "true",
-	)
-	pages := manual(t)
-	for _, page := range []string{"README.md", "docs/running.md", "docs/quick.md", "docs/retrieval.md", "docs/compare.md", "docs/nightly.md"} {
-		lines := commandLine.FindAllStringSubmatch(strings.Join(blocks(pages[filepath.Join(testhost.Root(), page)], "sh"), ""), -1)
-		require.NotEmpty(t, lines, page)
-		for _, line := range lines {
-			h.Run("sh", "-c", `census() { `+plain.Shell(testhost.Census(t))+` "$@"; }; `+local.Replace(line[1])).Exits(0)
-		}
-	}
-	assert.FileExists(t, h.Path("report.html"))
+// exception is how the commands that match a pattern are treated. Any other is run as it stands, and must exit with 0.
+type exception struct {
+	pattern string
+	// instead replaces the match, and may quote it as $0. A command that is left empty is not run.
+	instead string
+	// exit and shows are what a command that cannot succeed here must end with, and print.
+	exit  int
+	shows string
+	why   string
 }
 
-// results/example was stored by the first release, and every later one must read all of it.
-func TestStoredEvidenceOpensWhole(t *testing.T) {
-	t.Parallel()
-	example := store.Results(filepath.Join(testhost.Root(), "results", "example"))
-	sameAsFile := func(path string, read any) {
-		stored, err := os.ReadFile(path)
-		require.NoError(t, err)
-		again, err := json.Marshal(read)
-		require.NoError(t, err)
-		assert.JSONEq(t, string(stored), string(again), path)
-	}
-	results, damaged := example.AllResults()
-	require.Empty(t, damaged)
-	require.Len(t, results, 9)
-	for _, result := range results {
-		sameAsFile(example.ResultPath(result.Key, result.ID), result)
-	}
-	runs, damaged := example.AllRuns()
-	require.Empty(t, damaged)
-	require.Len(t, runs, 1)
-	sameAsFile(example.RunPath(runs[0].ID), runs[0])
+const inCheckout = `cd "$$CHECKOUT" && `
 
-	table := blocks(manual(t)[filepath.Join(testhost.Root(), "README.md")], "text")[0]
-	assert.Contains(t, testhost.New(t).Census("compare", string(example)).Exits(0).Stdout, table)
+// The first exception that matches applies.
+var exceptions = []exception{
+	{pattern: `^sudo .*`, why: "it changes the machine, and needs a package mirror"},
+	{pattern: `^(\.ci/run|go (test|vet|run))\b.*`, why: "it is these tests, their benchmarks or the linter"},
+	{pattern: `^go install$|^census (dump 1|.*\b(DIR|FILE|NAME)\b).*`, why: "it is a name, a file's first line or a synopsis"},
+	{pattern: `^make (test|lint|bench|dist|demo)\b`, instead: inCheckout + "make --dry-run $1", why: "it runs these tests, downloads, or takes many minutes"},
+	{pattern: `^(make |.*go install |census compare results/example)`, instead: inCheckout + "$0", why: "it is typed in a clone"},
+
+	{pattern: `hf://owner/model-GGUF`, instead: "hf://$$REPO", why: "the stand-in Hub has one repository"},
+	{pattern: `https://example.org/`, instead: "$$HF_ENDPOINT/$$REPO/resolve/main/", why: "the tests reach no other host"},
+	{pattern: `^census timer status`, instead: "systemctl start --all 'census-*.service' || true; $0", shows: `last verdict +pass`, why: "a night must pass first"},
+	{pattern: `^.*>> check.log$`, instead: "set +e; $0; cat check.log", shows: `verdict: pass\nexit 0\n`, why: "its outcome is in the log"},
+	{pattern: `^census run probe`, instead: "$0", exit: exitFailed, shows: `repeats a planted code`, why: "a toy model repeats no code"},
+}
+
+func exceptionFor(line string) int {
+	return slices.IndexFunc(exceptions, func(e exception) bool { return regexp.MustCompile(e.pattern).MatchString(line) })
+}
+
+// Each machine has a reader of its own. Pages that are not named go to the first, after the README.
+var machines = []struct {
+	name  string
+	start func(*testing.T, standIns) *reader
+	pages []string
+}{
+	{"workstation", workstation, nil},
+	{"second workstation", workstation, []string{"docs/api.md", "docs/nightly.md", "docs/probe.md"}}, // they bring their own configs
+	{"halogen host", halogenHost, []string{"docs/halogen.md"}},
+	{"cluster", cluster, []string{"docs/slurm.md"}},
+}
+
+func TestTheManualsCommandsRun(t *testing.T) {
+	commands, parts := commandsOf(manual(t)), newStandIns(t)
+	machineOf := map[string]int{}
+	for i, machine := range machines {
+		for _, name := range machine.pages {
+			machineOf[name] = i
+		}
+	}
+	for i, machine := range machines {
+		t.Run(machine.name, func(t *testing.T) {
+			t.Parallel()
+			r := machine.start(t, parts)
+			for _, c := range commands {
+				if machineOf[c.page] == i {
+					r.follow(c)
+				}
+			}
+		})
+	}
+}
+
+func TestEveryExceptionIsNeeded(t *testing.T) {
+	commands := commandsOf(manual(t))
+	for i, e := range exceptions {
+		assert.True(t, slices.ContainsFunc(commands, func(c command) bool { return exceptionFor(c.line) == i }), e.pattern)
+	}
 }
