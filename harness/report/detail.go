@@ -80,10 +80,11 @@ func absent(row *comparison.Row) string {
 	return fmt.Sprintf("%s: %s was pruned or not copied", row.Label, strings.Join(row.Absent, " and "))
 }
 
-// metricsOf lists all of a row's numbers under the names that gates use.
+// metricsOf lists all of a row's numbers under the names that gates use, with a stage's own last.
 func metricsOf(row *comparison.Row) []fact {
 	var facts []fact
-	for _, metric := range evidence.AllMetrics {
+	own := slices.DeleteFunc(slices.Sorted(maps.Keys(row.Metrics)), func(m evidence.Metric) bool { return slices.Contains(evidence.AllMetrics, m) })
+	for _, metric := range slices.Concat(evidence.AllMetrics, own) {
 		value, measured := row.Metrics[metric]
 		if !measured {
 			continue

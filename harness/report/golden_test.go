@@ -81,6 +81,11 @@ func TestDetail(t *testing.T) {
 	golden(t, "detail.md", func(w *bytes.Buffer) error { return Markdown(w, c, true) })
 }
 
+func TestDetailShowsAStagesOwnMetric(t *testing.T) {
+	row := &comparison.Row{Metrics: evidence.Metrics{"accuracy": 0.5, evidence.PPL: 7}}
+	assert.Equal(t, []fact{{"ppl", "7"}, {"accuracy", "0.5"}}, metricsOf(row))
+}
+
 func TestJSON(t *testing.T) {
 	folder, sweep := reporttest.New(t), reporttest.Sweep()
 	sweep.Checkpoints, sweep.Stages = sweep.Checkpoints[:2], []evidence.Stage{"ref", "cand"}
