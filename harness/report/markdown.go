@@ -92,7 +92,7 @@ func (m *markdown) grid(columns []column) {
 
 var (
 	// markup also matches whole words, so that it can pass over an underscore within one, which is no emphasis: Q4_K_M.
-	markup = regexp.MustCompile("(?i)www\\.|://|[a-z0-9]+(?:_[a-z0-9]+)+|[\\\\`*_\\[\\]<>|&~$#{}]")
+	markup = regexp.MustCompile("(?i)(?:[a-z0-9]+_)*www\\.|://|[a-z0-9]+(?:_[a-z0-9]+)+|[\\\\`*_\\[\\]<>|&~$#{}]")
 	// blockStart would open a list or a rule.
 	blockStart = regexp.MustCompile(`^(\d*)([-+=]|[.)](?: |$))`)
 )

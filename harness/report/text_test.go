@@ -77,6 +77,7 @@ func TestMarkdownEscapes(t *testing.T) {
 		"- item":                  `\- item`,
 		"1. item":                 `1\. item`,
 		"1.5 GB":                  "1.5 GB",
+		"a_www.b.c":               `a_www\.b.c`,
 	} {
 		assert.Equal(t, want, escaped(text))
 	}
