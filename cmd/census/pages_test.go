@@ -27,7 +27,7 @@ type piece struct{ language, text string }
 // inline is the language of a span.
 const inline = "inline"
 
-var code = regexp.MustCompile("(?ms)^ *```(\\S*)\n(.*?)^ *```|`([^`]+)`")
+var code = regexp.MustCompile("(?ms)^ *```(\\S*)\n(.*?)^ *```|`((?:[^`\n]|\n[^`\n])+)`")
 
 // manual has the README before the pages under docs.
 func manual(t *testing.T) (pages []page) {
@@ -55,6 +55,7 @@ func readPage(t *testing.T, name string) page {
 			p.pieces = append(p.pieces, piece{cmp.Or(match[1], "text"), match[2]})
 		}
 	}
+	require.NotRegexp(t, "`|~~~", code.ReplaceAllString(p.text, ""), "%s: a stray backquote or fence may hide a command", name)
 	return p
 }
 

@@ -58,6 +58,7 @@ func TestTheManualsCommandsRun(t *testing.T) {
 	for i, machine := range machines {
 		for _, name := range machine.pages {
 			machineOf[name] = i
+			assert.True(t, slices.ContainsFunc(commands, func(c command) bool { return c.page == name }), "%s has no commands", name)
 		}
 	}
 	for i, machine := range machines {
