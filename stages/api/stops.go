@@ -26,8 +26,9 @@ func chooseStops(text, reasoning string) (earlier, later string) {
 func firstSeenAfter(text, reasoning string, from int) string {
 	const length, margin = 5, 2
 	runes, fallback := []rune(text), ""
-	for i := 1; i+length+margin <= len(runes); i++ {
-		at, piece := len(string(runes[:i])), string(runes[i:i+length])
+	for i, at := 1, 0; i+length+margin <= len(runes); i++ {
+		at += utf8.RuneLen(runes[i-1])
+		piece := string(runes[i : i+length])
 		if at < from || strings.Index(text, piece) != at || strings.Contains(reasoning, piece) ||
 			strings.TrimSpace(piece) != piece || strings.ContainsRune(piece, utf8.RuneError) {
 			continue
