@@ -5,9 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"census/harness/evidence"
+	"census/harness/plain"
 )
 
 // Details is what a probe measured. Whatever could not be seen is absent.
@@ -36,7 +35,7 @@ type Length struct {
 
 	Retrieval
 	PromptTokens int `json:"prompt_tokens,omitempty"`
-	// PrefillSeconds has every sample, and TokensPerSecond follows from their median.
+	// PrefillSeconds has every sample, and TokensPerSecond is their median speed, cached tokens left out.
 	PrefillSeconds  []float64 `json:"prefill_seconds,omitempty"`
 	TokensPerSecond float64   `json:"prefill_tokens_per_second,omitempty"`
 	// Clock is "server" for the server's own timing, and "client" for the wait for one token.
@@ -84,10 +83,10 @@ func (l Length) check() evidence.Check {
 		facts = append(facts, fmt.Sprintf("prefill %.3g s, %.0f tokens/s", median(l.PrefillSeconds), l.TokensPerSecond))
 	}
 	if l.CacheBytes > 0 {
-		facts = append(facts, fmt.Sprintf("cache %s for %d tokens", humanize.IBytes(uint64(l.CacheBytes)), l.ServedContext))
+		facts = append(facts, fmt.Sprintf("cache %s for %d tokens", plain.Bytes(l.CacheBytes), l.ServedContext))
 	}
 	if l.PeakBytes > 0 {
-		facts = append(facts, "peak host memory "+humanize.IBytes(uint64(l.PeakBytes)))
+		facts = append(facts, "peak host memory "+plain.Bytes(l.PeakBytes))
 	}
 	check.Detail = strings.Join(facts, "; ")
 	return check

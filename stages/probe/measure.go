@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -135,10 +136,16 @@ func (p prober) try(ctx context.Context, client *chat.Client, length *Length) er
 	if err := h.Fit(ctx, client.Count, needle, length.PromptTokens); err != nil {
 		return err
 	}
+	var speeds []float64
 	for range p.settings.Repeats {
 		relabel()
-		if err := length.timePrefill(ctx, client, h.Prompt(needle)); err != nil {
+		prompt, started := h.Prompt(needle), time.Now()
+		reply, err := client.AskAfresh(ctx, prompt)
+		if err != nil {
 			return err
+		}
+		if speed, sampled := length.addPrefill(reply, time.Since(started)); sampled {
+			speeds = append(speeds, speed)
 		}
 	}
 	answer, err := (&haystack.Asker{Client: client}).AskAt(ctx, h, needle, length.PromptTokens, budget)
@@ -147,25 +154,23 @@ func (p prober) try(ctx context.Context, client *chat.Client, length *Length) er
 	}
 	length.Accepted, length.Retrieval = true, retrievalOf(answer, needle)
 	length.ServedContext, length.CacheBytes, length.PeakBytes = client.Context, client.Endpoint.CacheBytes, client.Endpoint.PeakBytes()
-	if len(length.PrefillSeconds) > 0 {
-		length.TokensPerSecond = float64(length.PromptTokens) / median(length.PrefillSeconds)
+	if len(speeds) > 0 {
+		length.TokensPerSecond = median(speeds)
 	}
 	return nil
 }
 
-// timePrefill adds a sample, unless the server says that it did not read most of the prompt anew.
-func (l *Length) timePrefill(ctx context.Context, client *chat.Client, prompt string) error {
-	started := time.Now()
-	reply, err := client.AskAfresh(ctx, prompt)
-	if err != nil {
-		return err
+// addPrefill adds a sample and returns its speed, over the tokens that were read anew.
+// If the server says that those were not most of the prompt, there is no sample.
+func (l *Length) addPrefill(reply chat.Reply, waited time.Duration) (tokensPerSecond float64, sampled bool) {
+	timings := cmp.Or(reply.Timings, &chat.Timings{Tokens: l.PromptTokens})
+	if timings.Tokens < l.PromptTokens/2 {
+		return 0, false
 	}
-	seconds, clock := time.Since(started).Seconds(), "client"
-	if timings := reply.Timings; timings != nil && timings.Milliseconds > 0 {
-		seconds, clock = timings.Milliseconds/1000, "server"
+	seconds := waited.Seconds()
+	if l.Clock = "client"; timings.Milliseconds > 0 {
+		seconds, l.Clock = timings.Milliseconds/1000, "server"
 	}
-	if reply.Timings == nil || reply.Timings.Tokens >= l.PromptTokens/2 {
-		l.PrefillSeconds, l.Clock = append(l.PrefillSeconds, seconds), clock
-	}
-	return nil
+	l.PrefillSeconds = append(l.PrefillSeconds, seconds)
+	return float64(timings.Tokens) / seconds, true
 }
