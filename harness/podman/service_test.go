@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -34,6 +35,17 @@ func serviceOf(t *testing.T, parent int) (pid int, dir string) {
 	return 0, ""
 }
 
+// launchReady returns a census of its own once its container runs.
+func launchReady(t *testing.T, h *testhost.Host) *exec.Cmd {
+	t.Helper()
+	cmd := launch(t, h, script(h, untilTerm))
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	require.True(t, bufio.NewScanner(stdout).Scan())
+	return cmd
+}
+
 func running(pid int) bool { return host.This.Read("proc", strconv.Itoa(pid), "cmdline") != "" }
 
 func TestServiceHasItsOwnGroupAndEndsOnClose(t *testing.T) {
@@ -51,11 +63,7 @@ func TestServiceDoesNotOutliveAKilledCensus(t *testing.T) {
 	for name, newHost := range map[string]func(testing.TB) *testhost.Host{"caller": testhost.Podman, "rootless": testhost.Rootless} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t)
-			cmd := launch(t, h, script(h, untilTerm))
-			stdout, err := cmd.StdoutPipe()
-			require.NoError(t, err)
-			require.NoError(t, cmd.Start())
-			require.True(t, bufio.NewScanner(stdout).Scan())
+			cmd := launchReady(t, h)
 			pid, dir := serviceOf(t, cmd.Process.Pid)
 
 			require.NoError(t, cmd.Process.Kill())
@@ -72,11 +80,7 @@ func TestSocketOfAKilledProcessGroupIsRemoved(t *testing.T) {
 	living := connect(t, h)
 	livingPID, livingDir := serviceOf(t, os.Getpid())
 
-	cmd := launch(t, h, script(h, untilTerm))
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	require.True(t, bufio.NewScanner(stdout).Scan())
+	cmd := launchReady(t, h)
 	pid, dir := serviceOf(t, cmd.Process.Pid)
 	require.NoError(t, cmd.Process.Signal(syscall.SIGSTOP)) // or it would replace its service
 	require.NoError(t, syscall.Kill(-pid, syscall.SIGKILL))
