@@ -41,6 +41,10 @@ func Read(path string) (Text, error) {
 		return Text{}, evidence.Problemf(evidence.CauseBadInput, "%s is not UTF-8 text, from line %d, which has a NUL or an invalid byte", path, line).
 			Then("save it as UTF-8, for example with iconv, or unpack it if it is an archive")
 	}
+	if !utf8.Valid(raw) && bytes.ContainsRune(decoded, utf8.RuneError) { // which the decoder puts for what it cannot read
+		return Text{}, evidence.Problemf(evidence.CauseBadInput, "%s is UTF-16 with a damaged character", path).
+			Then("save it as UTF-8 from its source")
+	}
 	if len(bytes.TrimSpace(decoded)) == 0 {
 		return Text{}, evidence.Problemf(evidence.CauseBadInput, "%s is empty", path).Then("name a text to score")
 	}

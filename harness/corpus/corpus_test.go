@@ -38,10 +38,12 @@ func TestEverySavingIsOneText(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for content, want := range map[string]string{
-		"ok\ncaf\xe9\n":  "not UTF-8 text, from line 2",
-		"\ufeffcaf\xe9":  "not UTF-8 text, from line 1",
-		"a\x00b\x00":     "not UTF-8 text",
-		"\ufeff \r\n\n ": "is empty",
+		"ok\ncaf\xe9\n":              "not UTF-8 text, from line 2",
+		"\ufeffcaf\xe9":              "not UTF-8 text, from line 1",
+		"a\x00b\x00":                 "not UTF-8 text",
+		"\ufeff \r\n\n ":             "is empty",
+		"\xff\xfea\x00\x00\xd8b\x00": "UTF-16 with a damaged character",
+		"\xff\xfea\x00b":             "UTF-16 with a damaged character",
 	} {
 		_, err := read(t, content)
 		assert.ErrorContains(t, err, want)
