@@ -138,6 +138,24 @@ func ggufStart(t *testing.T, tensors, keys uint64, fields ...any) string {
 	return start.String()
 }
 
+func TestAHeaderWithinTheLimitsIsReadWithinTheCap(t *testing.T) {
+	const arrays, items = 10_000, 4096
+	array := []any{gguf.Uint8, uint64(items), make([]byte, items)}
+	var flat []any
+	nested := []any{"k", gguf.Array, gguf.Array, uint64(items)}
+	for i := range arrays {
+		flat = append(append(flat, fmt.Sprint("k", i), gguf.Array), array...)
+	}
+	for range items {
+		nested = append(nested, gguf.Uint8, uint64(arrays), make([]byte, arrays))
+	}
+	for name, header := range map[string]string{"flat": ggufStart(t, 0, arrays, flat...), "nested": ggufStart(t, 0, 1, nested...)} {
+		h := testhost.New(t)
+		output, _ := capped(t, h, memoryCap, "inspect", "--json", h.Write("m.gguf", header))
+		assert.Contains(t, output.Exits(0).Stdout, `"verdict": "incomplete"`, name)
+	}
+}
+
 func TestLimitsOfAGGUFHeader(t *testing.T) {
 	const fileBytes, huge = 64 << 30, uint64(1 << 32) // the file is sparse, and long enough for what it declares
 	length := refusal{"longer than 128 MiB", "| 128 MiB |"}

@@ -23,6 +23,8 @@ const (
 	leastContext = 512
 	// longestArray covers any per-layer value. Of a vocabulary the estimator needs only the length.
 	longestArray = 4096
+	// mostArrays bounds how many are decoded, since an item then takes up to 16 times its size in the file.
+	mostArrays = 256
 	// maxBareGiB keeps an amount in MiB, as nvidia-smi prints it, from being taken for GiB.
 	maxBareGiB = 1000
 )
@@ -118,13 +120,13 @@ func estimate(file *parser.GGUFFile, context int64) *Memory {
 
 // parserFile fills in what the library would have parsed. Its own readers are slower, and send the token to any host.
 func parserFile(headers []*gguf.Header) *parser.GGUFFile {
-	file := &parser.GGUFFile{}
+	file, decoded := &parser.GGUFFile{}, 0
 	for key, value := range headers[0].Metadata {
 		pair := parser.GGUFMetadataKV{Key: key, ValueType: parser.GGUFMetadataValueType(value.Kind)}
 		if value.Kind == gguf.Array {
 			array := parser.GGUFMetadataKVArrayValue{Type: parser.GGUFMetadataValueType(value.ItemKind()), Len: uint64(value.Len())}
-			if value.Len() <= longestArray {
-				array.Array = value.Any().([]any)
+			if value.Len() <= longestArray && value.ItemKind() != gguf.Array && decoded < mostArrays {
+				array.Array, decoded = value.Any().([]any), decoded+1
 			}
 			pair.Value = array
 		} else {
