@@ -33,6 +33,7 @@ var exceptions = []exception{
 	{pattern: `https://example.org/`, instead: "$$HF_ENDPOINT/$$REPO/resolve/main/", why: "the tests reach no other host"},
 	{pattern: `^census timer status`, instead: "systemctl start --all 'census-*.service' || true; $0", shows: `last verdict +pass`, why: "a night must pass first"},
 	{pattern: `^.*>> check.log$`, instead: "set +e; $0; cat check.log", shows: `verdict: pass\nexit 0\n`, why: "its outcome is in the log"},
+	{pattern: `^census report$`, instead: "$0; cat report.html", shows: `<h1>How close`, why: "its outcome is in the file"},
 	{pattern: `^census run probe`, instead: "$0", exit: exitFailed, shows: `repeats a planted code`, why: "a toy model repeats no code"},
 }
 
