@@ -18,7 +18,7 @@ const (
 	// Rare disasters hide in a small sample. So a pass needs one window in passShare, and must
 	// hold even if the unseen windows are further from the reference by headroom.
 	passShare = 12
-	headroom  = 0.5
+	headroom  = 0.8
 )
 
 // quickMetrics are the means that a sample of windows can settle.

@@ -2,6 +2,7 @@ package scorer
 
 import (
 	"encoding/csv"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -16,9 +17,15 @@ import (
 	"census/harness/evidence"
 )
 
+// The lengths of the real windows: the default, and one so short that each is far noisier.
+const (
+	defaultSeq = 512
+	shortSeq   = 96
+)
+
 // realWindows are two candidates' tallies.
-func realWindows(t *testing.T) (candidates [2][]tally) {
-	file, err := os.Open("testdata/windows.csv")
+func realWindows(t *testing.T, seq int) (candidates [2][]tally) {
+	file, err := os.Open(fmt.Sprintf("testdata/windows-%d.csv", seq))
 	require.NoError(t, err)
 	defer func() { require.NoError(t, file.Close()) }()
 	reader := csv.NewReader(file)
@@ -27,7 +34,7 @@ func realWindows(t *testing.T) (candidates [2][]tally) {
 	require.NoError(t, err)
 	for _, line := range lines {
 		for c := range candidates {
-			window := tally{positions: 47}
+			window := tally{positions: float64(seq/2 - 1)}
 			for m := range window.sums {
 				window.sums[m], err = strconv.ParseFloat(line[3*c+m], 64)
 				require.NoError(t, err)
@@ -78,10 +85,15 @@ func trial(random *rand.Rand, windows []tally, metric evidence.Metric, room floa
 	return len(windows), false
 }
 
-// wrongShare is over limits from a quarter to four times the truth, evenly on a log scale, or at one fixed room.
+// wrongShare is the worse of the two lengths' shares.
 func wrongShare(t *testing.T, spoiled int, times, fixedRoom float64) float64 {
+	return max(wrongShareAt(t, defaultSeq, spoiled, times, fixedRoom), wrongShareAt(t, shortSeq, spoiled, times, fixedRoom))
+}
+
+// wrongShareAt is over limits from a quarter to four times the truth, evenly on a log scale, or at one fixed room.
+func wrongShareAt(t *testing.T, seq, spoiled int, times, fixedRoom float64) float64 {
 	const trials = 1800
-	random, candidates, wrongs := rand.New(rand.NewPCG(uint64(spoiled), uint64(times))), realWindows(t), 0
+	random, candidates, wrongs := rand.New(rand.NewPCG(uint64(spoiled), uint64(times))), realWindows(t, seq), 0
 	for i := range trials {
 		room := fixedRoom
 		if room == 0 {
@@ -91,7 +103,7 @@ func wrongShare(t *testing.T, spoiled int, times, fixedRoom float64) float64 {
 			wrongs++
 		}
 	}
-	t.Logf("%d windows %g times worse, room %g: %.2f%% wrong", spoiled, times, fixedRoom, 100*float64(wrongs)/trials)
+	t.Logf("seq %d, %d windows %g times worse, room %g: %.2f%% wrong", seq, spoiled, times, fixedRoom, 100*float64(wrongs)/trials)
 	return float64(wrongs) / trials
 }
 
@@ -106,24 +118,33 @@ func TestQuickIsSeldomWrongWithCatastrophicWindows(t *testing.T) {
 		assert.Less(t, wrongShare(t, spoiled, 30, 0), 0.01)
 	}
 	// No sample can see a few windows that outweigh all the others. These are the limits in docs/quick.md.
-	assert.Less(t, wrongShare(t, 6, 100, 0), 0.05)
-	assert.Less(t, wrongShare(t, 1, 1000, 0), 0.16)
+	assert.Less(t, wrongShare(t, 6, 100, 0), 0.03)
+	assert.Less(t, wrongShare(t, 1, 1000, 0), 0.13)
+}
+
+// timesSooner is the corpus's windows over the mean that the rule takes.
+func timesSooner(random *rand.Rand, windows []tally, metric evidence.Metric, room float64) float64 {
+	const trials = 200
+	total := 0
+	for range trials {
+		taken, _ := trial(random, windows, metric, room)
+		total += taken
+	}
+	return float64(trials*len(windows)) / float64(total)
 }
 
 func TestQuickIsFiveTimesSoonerAtTwiceTheLimit(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 7))
-	for c, windows := range realWindows(t) {
-		for _, metric := range quickMetrics {
-			for _, room := range []float64{0.5, 2} {
-				total := 0
-				for range 200 {
-					taken, _ := trial(random, windows, metric, room)
-					total += taken
-				}
-				sooner := float64(200*len(windows)) / float64(total)
-				t.Logf("candidate %d, %s, room %g: %.1f times sooner", c, metric, room, sooner)
-				if metric != evidence.PPLRatio { // whose distance from 1 is mostly noise in windows as short as these
-					assert.Greater(t, sooner, 5.0)
+	for _, seq := range []int{defaultSeq, shortSeq} {
+		for c, windows := range realWindows(t, seq) {
+			for _, metric := range quickMetrics {
+				for _, room := range []float64{0.5, 2} {
+					sooner := timesSooner(random, windows, metric, room)
+					t.Logf("seq %d, candidate %d, %s, room %g: %.1f times sooner", seq, c, metric, room, sooner)
+					// Q8_0's perplexity is within 0.5% of the reference's, and a few windows cannot show half of that.
+					if noisy := metric == evidence.PPLRatio && (seq == shortSeq || c == 0 && room < 1); !noisy {
+						assert.Greater(t, sooner, 5.0)
+					}
 				}
 			}
 		}
@@ -131,7 +152,7 @@ func TestQuickIsFiveTimesSoonerAtTwiceTheLimit(t *testing.T) {
 }
 
 func TestOneFailureDecidesButAPassNeedsEveryGate(t *testing.T) {
-	seen := realWindows(t)[1][:64] // KL 0.05, top-1 0.87
+	seen := realWindows(t, shortSeq)[1][:64] // KL 0.05, top-1 0.87
 	decide := func(gates map[evidence.Metric]config.Gate) []evidence.Metric {
 		return stoppingRule{576, gates}.decide(seen)
 	}
