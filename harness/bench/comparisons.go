@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -211,14 +212,26 @@ func (b *bench) sweep() ([]line, error) {
 		}
 		return err
 	}
-	night := func() error { _, err := b.census("all", "--quick"); return err }
-	replace := func(name, quantisation string) func() error {
+	night := func(jobs int) func() error {
 		return func() error {
-			return errors.Join(b.tool("llama-quantize", "/work/F16.gguf", "/work/next.gguf", quantisation), os.Rename(b.path("next.gguf"), b.path(name+".gguf")))
+			run, err := b.census("all", "--quick")
+			if measured := slices.DeleteFunc(run.Results, func(e evidence.Entry) bool { return e.Reused }); err == nil && len(measured) != jobs {
+				err = fmt.Errorf("the night measured %d jobs instead of %d", len(measured), jobs)
+			}
+			return err
 		}
 	}
+	// The embeddings stay as they are, so that the new file is no other's twin.
+	replace := func(name, quantisation string) func() error {
+		return func() error {
+			err := b.tool("llama-quantize", "--token-embedding-type", "f16", "/work/F16.gguf", "/work/next.gguf", quantisation)
+			return errors.Join(err, os.Rename(b.path("next.gguf"), b.path(name+".gguf")))
+		}
+	}
+	const jobsOfAFile = 3 // verify, a pass and retrieval
 	var first evidence.Run
-	seconds, err := race(1, script, b.cold(&first, "all", "--quick"), night, replace("Q5_K_M", "Q5_K_S"), night, replace("F16", "BF16"), night)
+	seconds, err := race(1, script, b.cold(&first, "all", "--quick"), night(0),
+		replace("Q5_K_M", "Q5_K_S"), night(jobsOfAFile), replace("F16", "Q8_0"), night(jobsOfAFile+len(models[1:])))
 	if err != nil {
 		return nil, err
 	}
