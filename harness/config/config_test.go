@@ -185,6 +185,7 @@ func TestRefusals(t *testing.T) {
 		minimal + "drift: {tolerance: {ppl: }}": "give it a number",
 		minimal + "  b: {path: b, n-gpu-layers: 1, knobs: {n-gpu-layers: 2}}": "keep one of the two",
 		"engine: e\nimage:\u00a0i\ngpu: none":                                 "line 2 has a no-break space",
+		"```yaml\nengine: e\n```":                                             "remove the ``` lines",
 		"a: &a [*a]\n":                                                        "nested 32 deep",
 		bomb:                                                                  "at most 100000 values",
 		strings.Repeat("#", maxBytes+1):                                       "at most 1 MiB",

@@ -86,6 +86,9 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 		if strings.Contains(err.Error(), "exceeded max depth") { // the library's own limit, which is far higher
 			return nil, errTooLarge
 		}
+		if bytes.Contains(data, []byte("```")) {
+			return nil, fmt.Errorf("%w; if it was copied from a page, remove the ``` lines", err)
+		}
 		if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
 			return nil, fmt.Errorf("%w; line %d has a no-break space, as text copied from a page does, so type a plain one",
 				err, 1+bytes.Count(before, []byte("\n")))
