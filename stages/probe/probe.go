@@ -34,7 +34,7 @@ type Settings struct {
 const (
 	section = "probe"
 	// probeVersion is raised by hand whenever the prompts or the scoring change.
-	probeVersion = "3"
+	probeVersion = "4"
 	maxRepeats   = 100
 )
 
