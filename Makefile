@@ -22,9 +22,10 @@ test:
 	$(SETUP) tests
 	go test -timeout 30m $(TESTFLAGS) ./...
 
+# A shared cache replays findings under another checkout's paths, and loses their nolint comments once that is gone.
 lint:
 	go vet ./...
-	lint=$$($(SETUP) golangci-lint) && "$$lint" run
+	lint=$$($(SETUP) golangci-lint) && GOLANGCI_LINT_CACHE="$$PWD/bin/lint-cache" "$$lint" run
 
 bench: build bin/containers.conf
 	$(WITH_PODMAN) go run ./harness/bench $(BENCHFLAGS)
