@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,8 +39,10 @@ Exit codes are those of run.`,
 		Example: "  census check model-F16.gguf model-Q4_K_M.gguf\n" +
 			"  census check ~/models/my-model --corpus wiki.test.raw\n" +
 			"  census check hf://owner/model-GGUF --programs ~/llama.cpp/build/bin --stages ref,cand",
-		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, targets []string) error {
+			if len(targets) == 0 {
+				return usageError(errors.New("name the checkpoint that you trust and then the others, as in `census check F16.gguf Q4_K_M.gguf`"))
+			}
 			if cmd.Flag("config").Changed {
 				return usageError(errors.New("check takes no config; run one with `census run -c FILE`"))
 			}
@@ -65,6 +68,9 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 		options.Selectors = []string{"ref", "cand"}
 		lines = append(lines, "note        retrieval is left out, since this llama.cpp has no llama-server")
 	}
+	if slices.Contains(options.Selectors, "cand") {
+		options.Selectors = append(options.Selectors, "ref") // which is reused if it is stored
+	}
 	plan, err := run.NewPlan(cmd.Context(), cfg, stages.Catalog, options)
 	if problems, found := errors.AsType[config.Problems](err); found {
 		return usageError(errors.New(problems.WithoutPlaces())) // the user has no file to look them up in
@@ -80,7 +86,7 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 	if slices.ContainsFunc(record.Results, func(entry evidence.Entry) bool { return entry.Drift != nil }) {
 		cmd.PrintErrf("To accept the drift: rm -r %s/baselines\n", results)
 	}
-	cmd.PrintErrf("To keep this as a config: %s\n", display.Line(initLine(request, draft)))
+	cmd.PrintErrf("To keep this as a config, for `census run`, gates and `accept`: %s\n", display.Line(initLine(request, draft)))
 	return err
 }
 
@@ -107,7 +113,13 @@ func expectedTime(ctx context.Context, plan *run.Plan, draft *initconfig.Draft) 
 
 // initLine is the command that writes the config which check has just run.
 func initLine(request initconfig.Request, draft *initconfig.Draft) string {
-	words := append([]string{"census", "init"}, request.Targets...)
+	words := []string{"census", "init"}
+	for _, target := range request.Targets {
+		if strings.HasPrefix(target, "-") {
+			target = "./" + target
+		}
+		words = append(words, target)
+	}
 	if request.Corpus != "" {
 		words = append(words, "--corpus", request.Corpus)
 	}

@@ -76,7 +76,7 @@ func writeConfig(cmd *cobra.Command, request initconfig.Request, args []string) 
 	}
 	if len(args) == 0 {
 		if request.Corpus != "" || request.Image != "" || request.Programs != "" {
-			return nil, errors.New("--corpus, --image and --programs go with a folder, as in `census init DIR --corpus FILE`")
+			return nil, errors.New("--corpus, --image and --programs go with files or a folder, as in `census init DIR --corpus FILE`")
 		}
 		name, err := initconfig.Preset(request)
 		return []string{fmt.Sprintf("Wrote %s from the preset %s. Edit its paths, then: %s", request.File, name, next)}, err

@@ -86,14 +86,15 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 		return nil, err
 	}
 	d.chooseEntries(reference, models)
-	if len(r.Targets) == 1 && !reference.named && !config.Path(reference.Path).Remote() {
+	// A glob passes over a file that has only just been written, which suits a nightly run but not a check of a download.
+	if !r.RunsNow && len(r.Targets) == 1 && !reference.named && !config.Path(reference.Path).Remote() {
 		if glob := globFor(absolute(r.Targets[0]), format, d.kept); glob != "" {
 			d.Entries = []entry{d.Entries[0], {"candidates", glob}}
 		}
 	}
 	d.fitStages()
 	switch {
-	case reference.named:
+	case models[0].named:
 		d.Why = "the file that was named first"
 	case format == model.HGN:
 		d.Why = "the largest file"
@@ -117,7 +118,7 @@ func (d *Draft) chooseEntries(reference *found, models []*found) {
 		case m.fault != nil:
 			d.Notes = append(d.Notes, m.fault.Error())
 		case m.kind != reference.kind && !m.named:
-			d.Notes = append(d.Notes, filepath.Base(m.Path)+" is left out: its architecture, width or tokenizer is not the reference's")
+			d.Notes = append(d.Notes, filepath.Base(m.Path)+" is left out: its architecture, width or size of vocabulary is not the reference's")
 			continue
 		}
 		d.kept, named = append(d.kept, m), append(named, source.Model{Path: m.Path})
@@ -129,7 +130,11 @@ func (d *Draft) chooseEntries(reference *found, models []*found) {
 		}
 	}
 	if len(d.kept) == 1 {
-		d.Notes = append(d.Notes, "there is no candidate yet; put one beside the reference")
+		d.Notes = append(d.Notes, "there is no candidate yet; put one beside the reference, or name one after it")
+	}
+	const clearlyMore = 1.1
+	if i := slices.IndexFunc(d.kept, func(m *found) bool { return m.precision > clearlyMore*reference.precision }); i >= 0 {
+		d.Notes = append(d.Notes, filepath.Base(d.kept[i].Path)+" is more precise than the reference; if it is the one you trust, name it first")
 	}
 }
 

@@ -76,11 +76,11 @@ func Write(ctx context.Context, r Request) ([]string, error) {
 func InCache(ctx context.Context, r Request) (*config.Config, *Draft, error) {
 	defaults, err := config.Parse("census.yaml", []byte("engine: any"))
 	if err := cmp.Or(err, defaults.ErrAt("cache")); err != nil {
-		return nil, nil, errors.New("there is no folder for the cache; set HOME or XDG_CACHE_HOME")
+		return nil, nil, errors.New("there is no folder for the cache; set XDG_CACHE_HOME to an absolute path")
 	}
 	checks, err := store.Cache(defaults.Cache).Dir("check")
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("%w; set XDG_CACHE_HOME to a folder that you may write to", err)
 	}
 	r.File = filepath.Join(checks, store.DigestOf([]byte(absolute(r.Targets[0]))).Short(), "census.yaml")
 	d, text, err := fit(ctx, r)

@@ -16,6 +16,7 @@ import (
 	"census/harness/config"
 	"census/harness/model/gguf"
 	"census/harness/run"
+	"census/harness/tool/demo/toy"
 	"census/harness/tool/inspect"
 	"census/stages"
 )
@@ -79,7 +80,7 @@ func TestTheMostPreciseSoundFileIsTheReference(t *testing.T) {
 	require.NoError(t, os.Truncate(filepath.Join(dir, "m-F32.gguf"), 2000))
 	require.NoError(t, os.Chtimes(filepath.Join(dir, "m-F32.gguf"), time.Time{}, time.Now().Add(-time.Hour)))
 	writeModel(t, filepath.Join(dir, "mmproj-F32.gguf"), gguf.F32, nil)
-	writeModel(t, filepath.Join(dir, "other-F32.gguf"), gguf.F32, map[string]any{"tokenizer.ggml.tokens": []string{"b"}})
+	writeModel(t, filepath.Join(dir, "other-F32.gguf"), gguf.F32, map[string]any{"tokenizer.ggml.tokens": []string{"b", "c", "d"}})
 
 	cfg, text := start(t, Request{Targets: []string{dir}, Backend: config.ROCm})
 	assert.Equal(t, "BF16", cfg.Reference)
@@ -193,4 +194,28 @@ func TestNothingIsReplaced(t *testing.T) {
 	writeFile(t, filepath.Join(dir, sampleCorpus), []byte("mine"))
 	_, err = Write(t.Context(), Request{Targets: []string{dir}, File: filepath.Join(dir, "c.yaml"), Backend: config.NoGPU})
 	require.ErrorContains(t, err, sampleCorpus+" is there already")
+}
+
+func TestFilesWithAWrongTokenizerStayCandidates(t *testing.T) {
+	dir := t.TempDir()
+	wrong := map[string]any{"tokenizer.ggml.pre": "falcon"}
+	writeModel(t, filepath.Join(dir, "m-F16.gguf"), gguf.F16, nil)
+	writeModel(t, filepath.Join(dir, "m-a.gguf"), q8, wrong)
+	writeModel(t, filepath.Join(dir, "m-b.gguf"), q8, wrong)
+	cfg, _ := start(t, Request{Targets: []string{dir}})
+	assert.Equal(t, "F16", cfg.Reference)
+	assert.Len(t, cfg.Checkpoints, 3)
+}
+
+func TestAShellsGlobMayNameEveryShardAndAProjector(t *testing.T) {
+	dir := t.TempDir()
+	writeModel(t, filepath.Join(dir, "a.gguf"), gguf.F16, nil)
+	writeModel(t, filepath.Join(dir, "mmproj.gguf"), gguf.F16, map[string]any{gguf.KeyArchitecture: "clip"})
+	_, err := toy.NewRandom(toy.Shape{}, toy.Options{Shards: 2}).Write(filepath.Join(dir, "b"))
+	require.NoError(t, err)
+	files, err := filepath.Glob(filepath.Join(dir, "*.gguf"))
+	require.NoError(t, err)
+	require.Len(t, files, 4)
+	cfg, _ := start(t, Request{Targets: files})
+	assert.Len(t, cfg.Checkpoints, 2)
 }

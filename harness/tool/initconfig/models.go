@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,6 +40,9 @@ func findModels(ctx context.Context, targets []string, format model.Format) ([]*
 		if config.Path(target).Remote() && !hub.IsAddress(target) {
 			return nil, "", fmt.Errorf("cannot use %s; name a file, a folder or hf://owner/repo", hub.Redact(target))
 		}
+		// A shell's glob names every shard of a model.
+		isShard := len(gguf.Shards(target)) > 1
+		target = gguf.FirstShard(target)
 		read, single, err := inspect.ReadHeaders(ctx, absolute(target))
 		if err != nil {
 			return nil, "", err
@@ -51,10 +55,13 @@ func findModels(ctx context.Context, targets []string, format model.Format) ([]*
 			m.fault = m.describe()
 			accessory := len(headers.Headers) > 0 && !source.IsModel(headers.Headers[0].Metadata)
 			repeated := slices.ContainsFunc(models, func(other *found) bool { return other.Path == m.Path })
-			if repeated && single {
+			if repeated && single && !isShard {
 				return nil, "", fmt.Errorf("%s is named twice; give the reference, and then other files to compare with it", target)
 			}
-			if !repeated && (single || !accessory) {
+			if accessory && single && len(models) == 0 {
+				return nil, "", fmt.Errorf("%s goes with a model and is not one itself; name the reference first", target)
+			}
+			if !repeated && !accessory {
 				models = append(models, m)
 			}
 		}
@@ -82,7 +89,9 @@ func (m *found) describe() error {
 	metadata := m.Headers.Headers[0].Metadata
 	totals, _ := gguf.Sum(m.Headers.Headers...)
 	m.precision, m.context = totals.BitsPerWeight(), metadata.ContextLength()
-	m.kind = fmt.Sprint(metadata.Architecture(), verdict.GeometryOf(metadata).Embedding, metadata.TokenizerDigest())
+	// Only the vocabulary's order of size counts. A file whose tokenizer is merely wrong must be measured, and fail.
+	vocabulary := bits.Len(uint(metadata[gguf.KeyTokens].Len()))
+	m.kind = fmt.Sprint(metadata.Architecture(), " ", verdict.GeometryOf(metadata).Embedding, " ", vocabulary)
 	if totals.Tensors == 0 {
 		return fmt.Errorf("%s holds no tensors", m.Path)
 	}

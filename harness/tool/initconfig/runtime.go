@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,18 +31,20 @@ func FindLlama() (folder string, found bool) {
 
 // choosePrograms gives the folder of the llama.cpp to run on the host, or "" for podman.
 func (r Request) choosePrograms(format model.Format) (string, error) {
+	_, noPodman := exec.LookPath("podman")
 	switch {
 	case r.Programs != "" && r.Image != "":
 		return "", errors.New("--image is for podman, and --programs for a llama.cpp on this host; give one of the two")
 	case r.Programs != "" && format == model.HGN:
 		return "", errors.New("only halogen runs .hgn files, and it exists only as an image; leave out --programs")
 	case r.Programs != "":
-		return filepath.Abs(r.Programs)
+		return programsNear(absolute(r.Programs))
+	case r.Image != "" && r.RunsNow && noPodman != nil:
+		return "", errors.New("--image needs podman, which is not on PATH; install it, or name a llama.cpp with --programs")
 	case r.Image != "" || r.Preset != "" || format == model.HGN:
 		return "", nil
 	}
 	folder, hasLlama := FindLlama()
-	_, noPodman := exec.LookPath("podman")
 	switch {
 	case hasLlama && (r.RunsNow || noPodman != nil):
 		return folder, nil
@@ -49,6 +52,18 @@ func (r Request) choosePrograms(format model.Format) (string, error) {
 		return "", ErrNoEngine
 	}
 	return "", nil
+}
+
+// programsNear also takes one of the programs, or the top of a checkout or an installation.
+func programsNear(path string) (string, error) {
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		path = filepath.Dir(path)
+	}
+	folder, found := llamacpp.FindPrograms([]string{path, filepath.Join(path, "bin"), filepath.Join(path, "build", "bin")})
+	if !found {
+		return "", fmt.Errorf("there is no llama-server or llama-perplexity in %s; give --programs the folder that holds them", path)
+	}
+	return folder, nil
 }
 
 // chooseEngine settles the preset, the runtime and the GPU. A llama.cpp on the host uses whichever GPU it was built for.
