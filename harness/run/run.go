@@ -12,13 +12,13 @@ import (
 	"census/harness/machine"
 	"census/harness/machine/doctor"
 	"census/harness/machine/systemd"
-	"census/harness/source/hub"
+	"census/harness/retry"
 )
 
 // Run carries out the plan, and stores and returns its record. A job that fails is part
 // of the record. The error is for what went wrong around the jobs, and may come with one.
 func (p *Plan) Run(ctx context.Context, printer *progress.Printer) (*evidence.Run, error) {
-	ctx = hub.WithNotices(ctx, printer.Printf)
+	ctx = retry.WithNotices(ctx, printer.Printf)
 	resolver := p.newResolver()
 	defer resolver.close()
 	ledger := newLedger(resolver, printer)

@@ -9,21 +9,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
+
+	"census/harness/retry"
 )
 
 const (
 	defaultEndpoint = "https://huggingface.co"
 	defaultPatience = 30 * time.Second
+	// defaultMaxRange keeps a request bounded, since the Hub's storage refuses to send a file of 400 GB in one answer.
+	defaultMaxRange = 1 << 30
 )
 
 // Client is safe for concurrent use.
@@ -37,10 +41,9 @@ type Client struct {
 	// patienceWithCache is how long pinning may take where the cache has an answer.
 	// A wait that the Hub asks for does not count.
 	patienceWithCache time.Duration
-	// backoff is the pause before the first retry.
-	backoff time.Duration
-	// maxWait is how long one request may wait in all for a server that says it is busy.
-	maxWait time.Duration
+	retries           retry.Policy
+	// maxRange is the most bytes that one request asks for.
+	maxRange int64
 }
 
 // New reads the HF_* variables and the stored token.
@@ -67,8 +70,8 @@ func New() (*Client, error) {
 		transport:         bearer{origin(endpoint), token},
 		patience:          cmp.Or(max(patience, 0), defaultPatience),
 		patienceWithCache: 10 * time.Second,
-		backoff:           250 * time.Millisecond,
-		maxWait:           defaultMaxWait,
+		retries:           retry.Default,
+		maxRange:          defaultMaxRange,
 	}, nil
 }
 
@@ -85,33 +88,6 @@ func pathSetting(fallback string, variables ...string) string {
 
 func isOn(variable string) bool {
 	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv(variable)))
-}
-
-func findToken(home string) (string, error) {
-	if isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
-		return "", nil
-	}
-	token := cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))
-	if token == "" {
-		stored, err := os.ReadFile(pathSetting(filepath.Join(home, "token"), "HF_TOKEN_PATH"))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("read the Hub's token: %w; set HF_TOKEN, or HF_HUB_DISABLE_IMPLICIT_TOKEN=1 to go without", err)
-		}
-		token = string(stored)
-	}
-	return strings.Trim(token, "\ufeff \t\r\n"), nil
-}
-
-// bearer decides on the token for each hop. net/http would keep it for a subdomain or another port.
-type bearer struct{ origin, token string }
-
-func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
-	request = request.Clone(request.Context())
-	request.Header.Del("Referer") // after a redirect it holds the last URL's query, which may be a key
-	if b.token != "" && origin(request.URL) == b.origin {
-		request.Header.Set("Authorization", "Bearer "+b.token)
-	}
-	return http.DefaultTransport.RoundTrip(request)
 }
 
 func origin(u *url.URL) string {
@@ -160,8 +136,29 @@ func (c *Client) get(ctx context.Context, r request) error {
 		}
 		return err
 	})
-	retries := &retrier{client: c, server: c.stateOf(outgoing.URL), onWait: r.onWait}
-	return retries.do(outgoing)
+	server, _ := servers.LoadOrStore([2]string{c.cache, origin(outgoing.URL)}, new(retry.Server))
+	sender := retry.Sender{
+		Policy: c.retries, Client: &http.Client{Transport: watchdog{c.transport, c.patience}},
+		Server: server.(*retry.Server), Classify: classify, OnWait: r.onWait,
+	}
+	return sender.Do(outgoing)
+}
+
+// servers outlives the clients, of which a run makes many.
+var servers sync.Map
+
+// classify gets a refusal as the error that the response handler made of it.
+func classify(ctx context.Context, response *http.Response, err error) (retry.Outcome, error) {
+	if errors.As(err, new(*url.Error)) {
+		err = networkError(ctx, err)
+	}
+	switch {
+	case retry.IsBusy(response):
+		return retry.Busy, err
+	case errors.Is(err, ErrUnreachable):
+		return retry.Fault, err
+	}
+	return retry.Final, err
 }
 
 // watchdog fails an attempt once the server falls silent, before or within the body.

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"regexp"
 	"time"
+
+	"census/harness/retry"
 )
 
 // The kinds of failure that callers can tell apart with errors.Is.
@@ -55,6 +57,8 @@ func (c *Client) refusal(response *http.Response) error {
 	said := Redact(cmp.Or(response.Header.Get("X-Error-Message"), response.Status))
 	fromHub := origin(response.Request.URL) == origin(c.endpoint)
 	switch {
+	case fromHub && status == http.StatusUnauthorized && blamesToken(said):
+		return fmt.Errorf("%w: %s; %s", ErrDenied, tokenRefused, renewToken)
 	case code == "GatedRepo":
 		return fmt.Errorf("%w; ask for access on its page, and set HF_TOKEN to a token of that account", ErrGated)
 	case code == "RevisionNotFound":
@@ -63,12 +67,10 @@ func (c *Client) refusal(response *http.Response) error {
 		return fmt.Errorf("%w: the repository has no such file at this revision; check its name", ErrNotFound)
 	case status == http.StatusTooManyRequests:
 		wait := "a few minutes"
-		if asked := askedWait(response); asked > 0 {
+		if asked := retry.AskedWait(response); asked > 0 {
 			wait = asked.Round(time.Second).String()
 		}
 		return fmt.Errorf("%w; try again in %s (on the Hub, HF_TOKEN raises the limit)", ErrRateLimited, wait)
-	case fromHub && said == "Invalid credentials in Authorization header":
-		return fmt.Errorf("%w: the Hub does not accept the token; renew HF_TOKEN or run `hf auth login`", ErrDenied)
 	case code == "RepoNotFound", fromHub && status == http.StatusUnauthorized:
 		return fmt.Errorf("%w: there is no such repository, or it is private; check the name, or set HF_TOKEN", ErrNotFound)
 	case status == http.StatusNotFound:

@@ -40,7 +40,7 @@ var (
 func newClient(t *testing.T) *Client {
 	client, err := New()
 	require.NoError(t, err)
-	client.backoff = time.Millisecond
+	client.retries.Backoff = time.Millisecond
 	return client
 }
 

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,6 +96,9 @@ func (r *Remote) read(p []byte, offset, end int64) (n int, err error) {
 func (r *Remote) readAnew(p []byte, offset, end int64) (n int, err error) {
 	_ = r.Close()
 	ask := request{url: r.url, byteRange: strconv.FormatInt(offset, 10) + "-"}
+	if limit := offset + r.client.maxRange; cmp.Or(max(end, 0), r.size) > limit {
+		end = limit
+	}
 	if end != unknown {
 		ask.byteRange += strconv.FormatInt(end-1, 10)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"census/harness/dev/hubtest"
+	"census/harness/retry"
 )
 
 // standIn is a faulty server without a socket. That lets synctest's clock run, so the real waits take no time.
@@ -66,7 +67,7 @@ func clientWithCache(t *testing.T) *Client {
 func collectNotices(ctx context.Context) (context.Context, *[]string) {
 	var mu sync.Mutex
 	var lines []string
-	return WithNotices(ctx, func(format string, args ...any) {
+	return retry.WithNotices(ctx, func(format string, args ...any) {
 		mu.Lock()
 		defer mu.Unlock()
 		lines = append(lines, fmt.Sprintf(format, args...))
@@ -203,7 +204,7 @@ func TestOneFaultAtEachStepStillGivesTheNewCommit(t *testing.T) {
 	}
 }
 
-func TestABodyThatNeverComesIsTriedFourTimes(t *testing.T) {
+func TestABodyThatNeverComesIsTriedSixTimes(t *testing.T) {
 	var requests atomic.Int64
 	onStorage(hubtest.New(t, repoFiles), func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)
@@ -211,5 +212,68 @@ func TestABodyThatNeverComesIsTriedFourTimes(t *testing.T) {
 	})
 	_, err := download(t.Context(), newClient(t), nil, weightsName)
 	require.ErrorIs(t, err, ErrUnreachable)
-	assert.EqualValues(t, 4, requests.Load())
+	assert.EqualValues(t, 6, requests.Load())
+}
+
+func TestAFewSecondsOfflineLoseNothing(t *testing.T) {
+	client := clientWithCache(t)
+	synctest.Test(t, func(t *testing.T) {
+		client.transport = offline{time.Now().Add(5 * time.Second), busy(0, 0, nil)}
+		snapshot, err := client.List(t.Context(), toy)
+		require.NoError(t, err)
+		assert.Equal(t, newCommit, snapshot.Address.Commit)
+	})
+}
+
+// offline has no network until a time.
+type offline struct {
+	until time.Time
+	then  http.RoundTripper
+}
+
+func (o offline) RoundTrip(request *http.Request) (*http.Response, error) {
+	if time.Now().Before(o.until) {
+		return nil, errors.New("network is unreachable")
+	}
+	return o.then.RoundTrip(request)
+}
+
+func TestAnExpiredTokenIsLeftOutOnlyWhereThatHelps(t *testing.T) {
+	server := hubtest.New(t, repoFiles)
+	t.Setenv("HF_TOKEN", "hf_oauth_old")
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Header.Get("Authorization") == "" {
+			return false
+		}
+		w.Header().Set("X-Error-Message", "OAuth token has expired")
+		w.WriteHeader(http.StatusUnauthorized)
+		return true
+	})
+	ctx, notices := collectNotices(t.Context())
+	_, err := download(ctx, newClient(t), nil, weightsName)
+	require.NoError(t, err)
+	require.Len(t, *notices, 1)
+	assert.Contains(t, (*notices)[0], "going on without it")
+
+	_, err = newClient(t).List(ctx, Address{Repo: "acme/private"})
+	require.ErrorIs(t, err, ErrDenied)
+	assert.ErrorContains(t, err, "hf auth login")
+}
+
+func TestALargeFileComesInBoundedRanges(t *testing.T) {
+	const limit = 1 << 20
+	server := hubtest.New(t, repoFiles)
+	server.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		first, last := 0, len(weights)-1
+		_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &first, &last)
+		tooLarge := r.FormValue("Signature") != "" && last-first >= limit
+		if tooLarge {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+		return tooLarge
+	})
+	client := newClient(t)
+	client.maxRange = limit
+	requireWeights(t, client)
+	assert.EqualValues(t, len(weights), server.Sent.Load())
 }
