@@ -17,6 +17,7 @@ import (
 	"census/harness/model"
 	"census/harness/run"
 	"census/harness/source/hub"
+	"census/harness/source/ollama"
 	"census/harness/tool/initconfig"
 	"census/stages"
 )
@@ -38,6 +39,7 @@ Results are kept in the cache, so a second call measures only what has changed.
 Exit codes are those of run.`,
 		Example: "  census check model-F16.gguf model-Q4_K_M.gguf\n" +
 			"  census check ~/models/my-model --corpus wiki.test.raw\n" +
+			"  census check ollama://llama3.2:1b-instruct-fp16 ollama://llama3.2:1b\n" +
 			"  census check hf://owner/model-GGUF --programs ~/llama.cpp/build/bin --stages ref,cand",
 		RunE: func(cmd *cobra.Command, targets []string) error {
 			if len(targets) == 0 {
@@ -134,7 +136,8 @@ func initLine(request initconfig.Request, draft *initconfig.Draft) string {
 // refuseModels points whoever gives a command model files to the one that takes them.
 func refuseModels(cmd *cobra.Command, args []string) error {
 	namesModel := func(arg string) bool {
-		return model.FormatOf(arg) == model.GGUF || model.FormatOf(arg) == model.HGN || hub.IsAddress(arg)
+		format := model.FormatAt(arg)
+		return format == model.GGUF || format == model.HGN || hub.IsAddress(arg) || ollama.IsAddress(arg)
 	}
 	if !slices.ContainsFunc(args, namesModel) {
 		return nil

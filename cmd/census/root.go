@@ -91,6 +91,8 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	case errors.As(context.Cause(ctx), &status):
 	case err == nil:
 		return 0
+	case !parsed && cmd == root && refuseModels(root, args) != nil:
+		errors.As(refuseModels(root, args), &status)
 	case !parsed:
 		status = exitStatus{exitUsage, fmt.Errorf("%w\nsee `%s --help`", err, cmd.CommandPath())}
 	case errors.As(err, new(config.Problems)):

@@ -13,11 +13,12 @@ import (
 	"census/harness/model"
 	"census/harness/model/gguf"
 	"census/harness/source/hub"
+	"census/harness/source/ollama"
 )
 
 // Expand rewrites cfg.Checkpoints: each glob becomes a row a model, and each hf:// address is
-// pinned to a commit. It downloads nothing. Mistakes go to cfg.Problemf; the error is for a glob
-// that could not be listed.
+// pinned to a commit, and ollama://NAME becomes its file. It downloads nothing. Mistakes go to
+// cfg.Problemf; the error is for a glob that could not be listed.
 func Expand(ctx context.Context, cfg *config.Config, formats []model.Format) (notices []string, err error) {
 	e := &expansion{cfg: cfg, formats: formats, snapshots: map[hub.Address]listing{}}
 	entries := make([]entry, len(cfg.Checkpoints))
@@ -70,7 +71,7 @@ func (e *expansion) resolve(ctx context.Context, checkpoint config.Checkpoint) (
 
 	var found Match
 	var err error
-	if checkpoint.Path.Remote() {
+	if checkpoint.Path.Remote() && !ollama.IsAddress(path) {
 		found, err = e.matchOnHub(ctx, path)
 	} else {
 		found, err = MatchLocal(path, e.formats)
@@ -90,6 +91,7 @@ func (e *expansion) resolve(ctx context.Context, checkpoint config.Checkpoint) (
 	case found.Glob && !isReference:
 		e.refuseSingular(setting, checkpoint)
 		resolved.matches = found.Models
+		e.notices = append(e.notices, found.Notices...)
 	case len(found.Models) > 1 && isReference:
 		e.cfg.Problemf(setting+".path", "the reference is one model and this matches %d; give it an entry of its own, such as %s",
 			len(found.Models), found.Models[0].Path)

@@ -17,7 +17,7 @@ func halogenSidecars(snapshot *hub.Snapshot, weights string, checkpoint config.C
 		return checkpoint.NgramTable != "" && name == hgn.TableName
 	})
 	if hgn.WantsVision(knobs) {
-		wanted = append(wanted, hgn.VisionName)
+		wanted = append(wanted, hgn.VisionNameFor("", base))
 	}
 	for _, value := range knobs {
 		if name, beside := strings.CutPrefix(value, "/models/"); beside {

@@ -49,6 +49,9 @@ func stemOf(file string) stem {
 	}
 }
 
+// Stem is a file's name without its folder, shard numbers and extension.
+func Stem(file string) string { return stemOf(file).text }
+
 // Tag is the quantisation in a file's own name, as llama.cpp spells it, or "". Of several it is the longest, and then the last.
 func Tag(file string) (tag string) {
 	for _, word := range stemOf(file).words {
@@ -112,7 +115,22 @@ func (s stem) without(n int) string {
 // named by the rest, which no other file can change. Where none does, the model with the most quantisations
 // stands in for the reference, so that a stray file renames nothing. The others lose the words that all start with.
 // A tag is always kept, since the next file may be another quantisation. The reference may be empty.
+// A model that has a Name keeps it.
 func Names(models []Model, reference, pattern string) []string {
+	files := slices.DeleteFunc(slices.Clone(models), func(m Model) bool { return m.Name != "" })
+	fromFiles := namesOfFiles(files, reference, pattern)
+	names := make([]string, len(models))
+	for i, model := range models {
+		names[i] = display.Line(model.Name)
+		if model.Name == "" {
+			names[i], fromFiles = fromFiles[0], fromFiles[1:]
+		}
+	}
+	renameClashes(names, func(i int) string { return display.Line(models[i].Path) })
+	return names
+}
+
+func namesOfFiles(models []Model, reference, pattern string) []string {
 	if len(models) == 0 {
 		return nil
 	}

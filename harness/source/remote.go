@@ -34,22 +34,29 @@ func MatchHub(snapshot *hub.Snapshot, pattern string, formats []model.Format) (M
 	if !doublestar.ValidatePattern(pattern) {
 		return found, badPattern(typed)
 	}
-	var names []string
+	matches := func(name string) bool {
+		return doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(name))
+	}
+	var names, pieces []string
 	for _, name := range snapshot.Paths() {
+		if whole := wholeOf(name); whole != "" && matches(whole) {
+			pieces = append(pieces, name)
+		}
 		if path.Base(name) == "config.json" && slices.Contains(formats, model.Folder) && path.Dir(name) != "." {
 			name = path.Dir(name)
-		} else if !isModelName(name, formats) {
+		} else if !isHubModel(name, formats) {
 			continue
 		}
-		if doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(name)) {
+		if matches(name) {
 			names = append(names, name)
 		}
 	}
+	found.Notices = joinAdvice(append(pieces, names...))
 	for _, name := range firstShards(names) {
 		found.Models = append(found.Models, hubModel(snapshot, name))
 	}
 	if len(names) == 0 {
-		return found, noModel(relation, typed, formats)
+		return found, found.noModel(relation, typed, formats)
 	}
 	return found, nil
 }
@@ -113,7 +120,7 @@ func (e *expansion) cachedCommit(paths ...config.Path) string {
 
 func (e *expansion) matchOnHub(ctx context.Context, text string) (Match, error) {
 	if !hub.IsAddress(text) {
-		return Match{}, errors.New("a checkpoint is a local path or hf://owner/repo[@revision]/file; download this one first")
+		return Match{}, errors.New("a checkpoint is a local path or hf://owner/repo[@revision]/file, or ollama://NAME; download this one first")
 	}
 	snapshot, address, err := e.list(ctx, text)
 	if err != nil {

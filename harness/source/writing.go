@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"census/harness/model"
 	"census/harness/model/gguf"
 	"census/harness/model/hgn"
 )
@@ -76,7 +77,7 @@ func isShort(file Model) bool {
 		return file.info == nil
 	}
 	const leastBytes = 40 // no model is shorter
-	switch start := readStart(file); {
+	switch start := model.ReadStart(file.Path); {
 	case file.info.Size() < leastBytes, bytes.HasPrefix(start, make([]byte, 4)): // llama-quantize writes the header last
 		return true
 	case bytes.HasPrefix(start, []byte(hgn.Magic)):

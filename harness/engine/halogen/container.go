@@ -4,6 +4,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -71,11 +72,18 @@ func (h halogen) modelSpec(s *engine.Session) (runtime.Spec, error) {
 // w4bID is the model id of the 4-bit checkpoint that is published together with an overlay.
 const w4bID = "qwen3.8-flash-next"
 
+// predates27B matches the releases before 0.21.0.
+var predates27B = regexp.MustCompile(`^0\.(1?\d|20)\.`)
+
 func (p *modelFiles) checkLoadable(s *engine.Session) error {
+	version := s.Image.Env["HALOGEN_IMAGE_VERSION"]
 	switch {
 	case !slices.EqualFunc(p.files, s.Files, func(a, b model.File) bool { return a.Role == b.Role }):
 		return evidence.Problemf(evidence.CauseFileChanged, "a file beside %s came or went after hashing", s.Checkpoint.Path).
 			Then("run again once the folder has settled")
+	case hgn.Is27B(p.modelID, "") && predates27B.MatchString(version):
+		return evidence.Problemf(evidence.CauseUnsupported, "halogen %s cannot load Qwen3.8-27B", version).
+			Then("use image 0.21.0 or later, as `census init --preset halogen-27b` does")
 	case p.path(roleVocabulary) == "":
 		return evidence.Problemf(evidence.CauseBadInput, "there is no tokenizer/tokenizer.json in %s", p.dir).
 			Then("download the tokenizer folder there, or name it in the checkpoint's `tokenizer`")

@@ -54,20 +54,24 @@ func (h halogen) findFiles(checkpoint config.Checkpoint) (p modelFiles, err erro
 	} else {
 		p.add(evidence.RoleWeights, weights)
 	}
+	// Both models may lie in one folder, and only Flash-Next reads the table and the drafters.
+	flashNext := p.gguf || !hgn.Is27B(p.modelID, weights)
 	switch {
 	case checkpoint.NgramTable != "":
 		p.add(roleTable, string(checkpoint.NgramTable))
-	case !p.gguf && !p.ownTable:
+	case flashNext && !p.gguf && !p.ownTable:
 		p.addBeside(roleTable, hgn.TableName)
 	}
 	if p.knobs[envOverlay] == "" {
 		p.addBeside(roleOverlay, hgn.OverlayName(filepath.Base(p.path(evidence.RoleWeights))))
+	}
+	if flashNext && p.knobs[envOverlay] == "" {
 		for _, name := range hgn.DrafterNames {
 			p.addBeside(prefixDrafter+name, name)
 		}
 	}
 	if hgn.WantsVision(p.knobs) {
-		p.addBeside(prefixKnob+hgn.VisionKnob, hgn.VisionName)
+		p.addBeside(prefixKnob+hgn.VisionKnob, hgn.VisionNameFor(p.modelID, weights))
 	}
 	p.addKnobFiles()
 	if err := p.addTokenizer(string(checkpoint.Tokenizer)); err != nil {

@@ -26,6 +26,7 @@ func folder(t *testing.T) string {
 		"m/q-00001-of-00002.gguf": "GGUF", "m/q-00002-of-00002.gguf": "GGUF", "m/r.gguf": "GGUF", "m/r.hgn": "", "m/r.hgn.json": "",
 		"m/tokenizer/tokenizer.json": "", "m/tokenizer/.DS_Store": "",
 		"other/table.hgn": "", "other/tokenizer.json": "", "other/chat_template.jinja": "",
+		"m/dense.hgn": string(standin.Weights{ModelID: "qwen3.8-27b-ht4"}.Bytes()), "m/" + hgn.Vision27BName: "",
 		"lone/v2.hgn": "damaged", "lone/" + hgn.DrafterNames[1]: "", "corpus.txt": "a b",
 	})
 	return dir
@@ -45,6 +46,9 @@ func TestFilesAreAllThatTheEnginePicksUp(t *testing.T) {
 		"{path: m/v2.hgn, ngram_table: other/table.hgn, tokenizer: other}": {
 			"weights=m/v2.hgn", "ngram_table=other/table.hgn",
 			"tokenizer/chat_template.jinja=other/chat_template.jinja", "tokenizer/tokenizer.json=other/tokenizer.json",
+		},
+		"{path: m/dense.hgn, knobs: {HALOGEN_VISION_TOWER: 1}}": {
+			"weights=m/dense.hgn", "knob/HALOGEN_VISION_TOWER=m/" + hgn.Vision27BName, tokenizer,
 		},
 		"{path: m/q-00002-of-00002.gguf}": {"weights=m/q-00001-of-00002.gguf", "weights.2=m/q-00002-of-00002.gguf", head, tokenizer},
 		"{path: m/r.gguf}":                {"weights=m/r.gguf", head, "repack_cache=m/r.hgn", tokenizer},

@@ -40,7 +40,7 @@ func parseHeader(file io.ReaderAt) header {
 	if _, err := file.ReadAt(start[:], 0); err != nil || string(start[:4]) != hgn.Magic {
 		return header{gguf: string(start[:4]) == "GGUF"}
 	}
-	found := header{modelID: string(bytes.TrimRight(start[40:], "\x00"))}
+	found := header{modelID: hgn.ModelID(start[:])}
 	for entry := range table(file) {
 		if strings.HasSuffix(entry.name, "ngram_embedding.weight") {
 			found.ownTable = true

@@ -12,7 +12,7 @@ import (
 
 // CompareProtocol implements engine.Comparer for GGUF files. The server is the user's own, so only the headers decide.
 func (e *Engine) CompareProtocol(checkpoint config.Checkpoint) (protocol evidence.Fields, inImage bool) {
-	if model.FormatOf(string(checkpoint.Path)) != model.GGUF {
+	if model.FormatAt(string(checkpoint.Path)) != model.GGUF {
 		return nil, false
 	}
 	return evidence.Fields{"comparer": "gguf/1"}, false

@@ -71,15 +71,15 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 			return nil, fmt.Errorf("a folder is for llama.cpp or halogen; run `census init --preset %s` and edit its paths", r.Preset)
 		}
 	}
-	models, format, err := findModels(ctx, r.Targets, format)
+	models, format, err := d.findModels(ctx, r.Targets, format)
 	if err != nil {
 		return nil, err
 	}
-	reference, err := chooseReference(models)
+	reference, err := chooseReference(models, r.Targets)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.chooseEngine(ctx, r, format); err != nil {
+	if err := d.chooseEngine(ctx, r, reference); err != nil {
 		return nil, err
 	}
 	if d.corpusBytes, err = d.chooseCorpus(r.Corpus); err != nil {
@@ -110,7 +110,7 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 // chooseEntries keeps a damaged file among the candidates: it may be a download, and otherwise verify reports it.
 func (d *Draft) chooseEntries(reference *found, models []*found) {
 	d.kept = []*found{reference}
-	named := []source.Model{{Path: reference.Path}}
+	named := []source.Model{{Path: reference.Path, Name: reference.Name}}
 	for _, m := range models {
 		switch {
 		case m == reference:
@@ -118,27 +118,26 @@ func (d *Draft) chooseEntries(reference *found, models []*found) {
 		case m.fault != nil:
 			d.Notes = append(d.Notes, m.fault.Error())
 		case m.kind != reference.kind && !m.named:
-			d.Notes = append(d.Notes, filepath.Base(m.Path)+" is left out: its architecture, width or size of vocabulary is not the reference's")
+			d.Notes = append(d.Notes, m.title()+" is left out: its architecture, width or size of vocabulary is not the reference's")
 			continue
 		}
-		d.kept, named = append(d.kept, m), append(named, source.Model{Path: m.Path})
+		d.kept, named = append(d.kept, m), append(named, source.Model{Path: m.Path, Name: m.Name})
 	}
 	for i, name := range source.Names(named, "", "") {
 		d.Entries = append(d.Entries, entry{name, d.kept[i].Path})
-		if context := d.kept[i].context; context > 0 {
-			d.Limit = min(cmp.Or(d.Limit, context), context)
-		}
 	}
+	// A candidate with a shorter context must fail, and not make the test easier for all.
+	d.Limit = reference.context
 	if len(d.kept) == 1 {
 		d.Notes = append(d.Notes, "there is no candidate yet; put one beside the reference, or name one after it")
 	}
 	const clearlyMore = 1.1
 	if i := slices.IndexFunc(d.kept, func(m *found) bool { return m.precision > clearlyMore*reference.precision }); i >= 0 {
-		d.Notes = append(d.Notes, filepath.Base(d.kept[i].Path)+" is more precise than the reference; if it is the one you trust, name it first")
+		d.Notes = append(d.Notes, d.kept[i].title()+" is more precise than the reference; if it is the one you trust, name it first")
 	}
 }
 
-// fitStages cuts the preset's settings down to the models' context and the text's length.
+// fitStages cuts the preset's settings down to the reference's context and the text's length.
 func (d *Draft) fitStages() {
 	var ppl struct {
 		Seq     int `yaml:"seq"`

@@ -32,7 +32,7 @@ type Request struct {
 	Preset  string
 	Backend config.GPU
 
-	// Targets are files, the reference first, or folders and hf:// addresses that hold some.
+	// Targets are files, the reference first, or folders and addresses that hold some.
 	Targets []string
 	// These may be empty.
 	Image, Programs, Corpus string
@@ -44,7 +44,7 @@ type Request struct {
 
 // Preset writes a preset, and returns its name.
 func Preset(r Request) (string, error) {
-	name := cmp.Or(r.Preset, r.presetFor(model.GGUF))
+	name := cmp.Or(r.Preset, r.llamaPreset())
 	text, err := configs.Preset(name)
 	if err != nil {
 		return "", err
@@ -140,7 +140,7 @@ func (d *Draft) check(ctx context.Context, file string, text []byte) error {
 		err = errors.New("a path reads back differently")
 	}
 	if err == nil && !cfg.Checkpoints[0].Path.Remote() {
-		_, err = source.Expand(ctx, cfg, []model.Format{model.FormatOf(d.kept[0].Path)})
+		_, err = source.Expand(ctx, cfg, []model.Format{d.kept[0].format})
 		err = cmp.Or(err, cfg.Err())
 	}
 	if err != nil {

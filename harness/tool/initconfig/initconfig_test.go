@@ -137,7 +137,7 @@ func TestOddPathsReadBack(t *testing.T) {
 
 func TestHalogenFolder(t *testing.T) {
 	dir := t.TempDir()
-	for name, size := range map[string]int{"v2.hgn": 200, "v2-abliterated.hgn": 200, "ht43.hgn": 100, "qwen38-flash-next-ngram.hgn": 900} {
+	for name, size := range map[string]int{"v2.hgn": 200, "v2-abliterated.hgn": 190, "ht43.hgn": 100, "qwen38-flash-next-ngram.hgn": 900} {
 		writeFile(t, filepath.Join(dir, name), make([]byte, size))
 	}
 	cfg, _ := start(t, Request{Targets: []string{dir}})
@@ -218,4 +218,48 @@ func TestAShellsGlobMayNameEveryShardAndAProjector(t *testing.T) {
 	require.Len(t, files, 4)
 	cfg, _ := start(t, Request{Targets: files})
 	assert.Len(t, cfg.Checkpoints, 2)
+}
+
+func TestHalogens27BGetsItsOwnImageAndFiles(t *testing.T) {
+	dir := t.TempDir()
+	for name, size := range map[string]int{"qwen38-27b-ht4.hgn": 200, "qwen38-27b-vision.hgn": 100} {
+		writeFile(t, filepath.Join(dir, name), make([]byte, size))
+	}
+	cfg, _ := start(t, Request{Targets: []string{dir}})
+	assert.Contains(t, cfg.Image, ":0.21.0")
+	require.Len(t, cfg.Checkpoints, 1)
+	assert.Equal(t, "qwen38-27b-ht4.hgn", filepath.Base(string(cfg.Checkpoints[0].Path)))
+}
+
+func TestATieForTheReferenceIsTheUsersToSettle(t *testing.T) {
+	dir := t.TempDir()
+	base := filepath.Join(dir, "the-base-F16.gguf")
+	writeModel(t, base, gguf.F16, nil)
+	require.NoError(t, os.Symlink(base, filepath.Join(dir, "latest.gguf")))
+	start(t, Request{Targets: []string{dir}})
+
+	writeModel(t, filepath.Join(dir, "tuned-BF16.gguf"), bf16, nil)
+	_, err := Write(t.Context(), Request{Targets: []string{dir}, File: filepath.Join(t.TempDir(), "census.yaml")})
+	require.ErrorContains(t, err, "it is a tie")
+	assert.Regexp(t, "tuned-BF16.gguf and .*the-base-F16.gguf", err.Error())
+	cfg, _ := start(t, Request{Targets: []string{base, dir}})
+	assert.Equal(t, "the-base-F16", cfg.Reference)
+}
+
+func TestDepthsFollowTheReference(t *testing.T) {
+	dir := t.TempDir()
+	writeModel(t, filepath.Join(dir, "m-F16.gguf"), gguf.F16, nil)
+	writeModel(t, filepath.Join(dir, "m-short.gguf"), q8, map[string]any{"llama.context_length": uint32(2048)})
+	_, text := start(t, Request{Targets: []string{dir}, Backend: config.CUDA})
+	assert.Contains(t, text, "[4096, 16384]")
+}
+
+func TestPiecesAreRemarkedOn(t *testing.T) {
+	dir := t.TempDir()
+	writeModel(t, filepath.Join(dir, "m-Q8_0.gguf"), q8, nil)
+	writeModel(t, filepath.Join(dir, "m-F16.gguf.part1of2"), gguf.F16, nil)
+	writeFile(t, filepath.Join(dir, "m-F16.gguf.part2of2"), nil)
+	cfg, text := start(t, Request{Targets: []string{dir}})
+	assert.Len(t, cfg.Checkpoints, 1)
+	assert.Contains(t, text, "cat m-F16.gguf.part1of2 m-F16.gguf.part2of2 > m-F16.gguf")
 }

@@ -3,7 +3,6 @@ package initconfig
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math/bits"
 	"path/filepath"
@@ -13,8 +12,10 @@ import (
 	"census/harness/config"
 	"census/harness/model"
 	"census/harness/model/gguf"
+	"census/harness/model/hgn"
 	"census/harness/source"
 	"census/harness/source/hub"
+	"census/harness/source/ollama"
 	"census/harness/tool/inspect"
 	"census/harness/tool/inspect/verdict"
 )
@@ -23,7 +24,8 @@ import (
 type found struct {
 	inspect.Headers
 	// named is set where the user gave this very file.
-	named bool
+	named  bool
+	format model.Format
 	// fault is why it cannot be the reference.
 	fault error
 	// precision is bits a weight, or for a .hgn file its size.
@@ -34,31 +36,32 @@ type found struct {
 }
 
 // findModels keeps the models of one format. Unless that is given, it prefers .hgn files, which only halogen runs.
-func findModels(ctx context.Context, targets []string, format model.Format) ([]*found, model.Format, error) {
+func (d *Draft) findModels(ctx context.Context, targets []string, format model.Format) ([]*found, model.Format, error) {
 	var models []*found
 	for _, target := range targets {
-		if config.Path(target).Remote() && !hub.IsAddress(target) {
-			return nil, "", fmt.Errorf("cannot use %s; name a file, a folder or hf://owner/repo", hub.Redact(target))
+		if config.Path(target).Remote() && !hub.IsAddress(target) && !ollama.IsAddress(target) {
+			return nil, "", fmt.Errorf("cannot use %s; name a file, a folder, hf://owner/repo or ollama://NAME", hub.Redact(target))
 		}
 		// A shell's glob names every shard of a model.
 		isShard := len(gguf.Shards(target)) > 1
 		target = gguf.FirstShard(target)
-		read, single, err := inspect.ReadHeaders(ctx, absolute(target))
+		listing, err := inspect.ReadHeaders(ctx, absolute(target))
 		if err != nil {
 			return nil, "", err
 		}
-		for _, headers := range read {
-			m := &found{Headers: headers, named: single}
-			if single && config.Path(target).Remote() {
-				m.Path = target // and not this day's commit
+		d.Notes = append(d.Notes, listing.Notices...)
+		for _, headers := range listing.Models {
+			m := &found{Headers: headers, named: listing.Single, format: model.FormatAt(headers.Path)}
+			if m.named && config.Path(target).Remote() {
+				m.Path = target // and not this day's commit or blob
 			}
 			m.fault = m.describe()
-			accessory := len(headers.Headers) > 0 && !source.IsModel(headers.Headers[0].Metadata)
+			accessory := len(headers.Headers) > 0 && !source.IsModel(headers.Headers)
 			repeated := slices.ContainsFunc(models, func(other *found) bool { return other.Path == m.Path })
-			if repeated && single && !isShard {
+			if repeated && m.named && !isShard {
 				return nil, "", fmt.Errorf("%s is named twice; give the reference, and then other files to compare with it", target)
 			}
-			if accessory && single && len(models) == 0 {
+			if accessory && m.named && len(models) == 0 {
 				return nil, "", fmt.Errorf("%s goes with a model and is not one itself; name the reference first", target)
 			}
 			if !repeated && !accessory {
@@ -66,12 +69,12 @@ func findModels(ctx context.Context, targets []string, format model.Format) ([]*
 			}
 		}
 	}
-	isHGN := func(m *found) bool { return model.FormatOf(m.Path) == model.HGN }
+	isHGN := func(m *found) bool { return m.format == model.HGN }
 	if format == "" && slices.ContainsFunc(models, isHGN) {
 		format = model.HGN
 	}
 	format = cmp.Or(format, model.GGUF)
-	models = slices.DeleteFunc(models, func(m *found) bool { return !m.named && model.FormatOf(m.Path) != format })
+	models = slices.DeleteFunc(models, func(m *found) bool { return !m.named && m.format != format })
 	if len(models) == 0 {
 		return nil, "", fmt.Errorf("there is no model (%s) in %s; name another folder", format, strings.Join(targets, ", "))
 	}
@@ -79,8 +82,9 @@ func findModels(ctx context.Context, targets []string, format model.Format) ([]*
 }
 
 func (m *found) describe() error {
-	if m.Err != nil || model.FormatOf(m.Path) == model.HGN {
+	if m.Err != nil || m.format == model.HGN {
 		m.precision = float64(m.Bytes)
+		m.kind = m.halogenPreset()
 		return m.Err
 	}
 	if reasons := gguf.Incomplete(m.Headers.Headers); len(reasons) > 0 {
@@ -98,27 +102,16 @@ func (m *found) describe() error {
 	return nil
 }
 
-// chooseReference takes a file that is named first, or else the most precise of the commonest kind.
-// A base model tends to have the shortest name,
-// and where there is a BF16 file the F16 one was made from it.
-func chooseReference(models []*found) (*found, error) {
-	if models[0].named {
-		return models[0], models[0].fault
+// halogenPreset is the preset whose image can load a .hgn file.
+func (m *found) halogenPreset() string {
+	if hgn.Is27B(hgn.ModelID(model.ReadStart(m.Path)), m.Path) {
+		return "halogen-27b"
 	}
-	sound := slices.DeleteFunc(slices.Clone(models), func(m *found) bool { return m.fault != nil })
-	if len(sound) == 0 {
-		return nil, errors.Join(errors.New("no checkpoint there can be the reference"), models[0].fault)
-	}
-	members := map[string]int{}
-	for _, m := range sound {
-		members[m.kind]++
-	}
-	original := func(m *found) int { return strings.Count(source.Tag(m.Path), "BF16") }
-	return slices.MaxFunc(sound, func(a, b *found) int {
-		return cmp.Or(cmp.Compare(members[a.kind], members[b.kind]), cmp.Compare(a.precision, b.precision),
-			cmp.Compare(original(a), original(b)), cmp.Compare(len(b.Path), len(a.Path)))
-	}), nil
+	return "halogen"
 }
+
+// title is what to call the model in a message.
+func (m *found) title() string { return cmp.Or(m.Name, filepath.Base(m.Path)) }
 
 // globFor finds a pattern within dir that matches the kept models and no other, or returns "".
 func globFor(dir string, format model.Format, kept []*found) string {
@@ -132,9 +125,13 @@ func globFor(dir string, format model.Format, kept []*found) string {
 		}
 	}
 	prefix = prefix[:strings.LastIndexAny(prefix, "-_.")+1]
+	isStranger := func(matched source.Model) bool {
+		return !slices.ContainsFunc(kept, func(m *found) bool { return m.Path == matched.Path })
+	}
 	for _, start := range []string{"", source.Escape(prefix)} {
 		pattern := filepath.Join(dir, folders+start+"*"+string(format))
-		if match, err := source.MatchLocal(pattern, []model.Format{format}); err == nil && len(match.Models) == len(kept) {
+		match, err := source.MatchLocal(pattern, []model.Format{format})
+		if err == nil && len(match.Models) == len(kept) && !slices.ContainsFunc(match.Models, isStranger) {
 			return pattern
 		}
 	}

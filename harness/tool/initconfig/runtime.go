@@ -67,8 +67,8 @@ func programsNear(path string) (string, error) {
 }
 
 // chooseEngine settles the preset, the runtime and the GPU. A llama.cpp on the host uses whichever GPU it was built for.
-func (d *Draft) chooseEngine(ctx context.Context, r Request, format model.Format) (err error) {
-	d.Programs, err = r.choosePrograms(format)
+func (d *Draft) chooseEngine(ctx context.Context, r Request, reference *found) (err error) {
+	d.Programs, err = r.choosePrograms(reference.format)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,11 @@ func (d *Draft) chooseEngine(ctx context.Context, r Request, format model.Format
 		r.Backend = d.Build.GPU
 	}
 	if d.Preset == nil {
-		if d.Preset, err = configs.Load(r.presetFor(format)); err != nil {
+		name := r.llamaPreset()
+		if reference.format == model.HGN {
+			name = reference.halogenPreset()
+		}
+		if d.Preset, err = configs.Load(name); err != nil {
 			return err
 		}
 	}
@@ -90,11 +94,8 @@ func (d *Draft) chooseEngine(ctx context.Context, r Request, format model.Format
 	return nil
 }
 
-func (r Request) presetFor(format model.Format) string {
-	switch {
-	case format == model.HGN:
-		return "halogen"
-	case r.Backend == config.NoGPU || r.Backend == config.Metal:
+func (r Request) llamaPreset() string {
+	if r.Backend == config.NoGPU || r.Backend == config.Metal {
 		return "llama.cpp-cpu"
 	}
 	return "llama.cpp-" + string(r.Backend)

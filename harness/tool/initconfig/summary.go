@@ -11,6 +11,7 @@ import (
 	"census/harness/engine/llamacpp"
 	"census/harness/evidence/stats"
 	"census/harness/model/gguf"
+	"census/harness/source/hub"
 )
 
 // usualBytesPerToken is about right for English under a modern tokenizer.
@@ -32,7 +33,7 @@ func (d *Draft) Summary() []string {
 	}
 	var remoteBytes int64
 	for _, m := range d.kept {
-		if config.Path(m.Path).Remote() {
+		if hub.IsAddress(m.Path) {
 			remoteBytes += m.Bytes
 		}
 	}

@@ -74,6 +74,8 @@ type Model struct {
 	Measured []Measurement `json:"measured,omitempty"`
 
 	err error
+	// storedAs is the model's name in Ollama's store, if it lies there.
+	storedAs string
 	// accessory marks a file such as a projector, which only goes with a model.
 	accessory bool
 }
@@ -112,7 +114,7 @@ func Inspect(ctx context.Context, target string, options Options) (*Report, erro
 	var group errgroup.Group
 	group.SetLimit(parallelModels)
 	for _, one := range report.Models {
-		if model.FormatOf(one.Source) == model.HGN {
+		if model.FormatAt(one.Source) == model.HGN {
 			one.err = one.readHGN(ctx, origin, options) // containers take turns
 		} else {
 			group.Go(func() error { one.err = one.readGGUF(ctx, origin, options); return nil })
@@ -166,7 +168,7 @@ const ropeNote = "a rope_freqs tensor rescales RoPE, which the verdict does not 
 func (m *Model) describe(headers []*gguf.Header, options Options) {
 	metadata := headers[0].Metadata
 	totals, byType := gguf.Sum(headers...)
-	m.Damage, m.accessory = gguf.Incomplete(headers), !source.IsModel(metadata)
+	m.Damage, m.accessory = gguf.Incomplete(headers), !source.IsModel(headers)
 	m.Architecture, m.Parameters, m.BitsPerWeight = metadata.Architecture(), totals.Parameters, totals.BitsPerWeight()
 	m.Geometry, m.RoPE = new(verdict.GeometryOf(metadata)), new(verdict.RoPEOf(metadata))
 	for kind, sum := range byType {

@@ -21,6 +21,7 @@ import (
 	"census/harness/model/gguf"
 	"census/harness/source"
 	"census/harness/source/hub"
+	"census/harness/source/ollama"
 )
 
 const parallelShards = 4
@@ -41,12 +42,12 @@ type origin interface {
 
 // locate lists a target's models.
 func locate(ctx context.Context, target string, cache store.Cache) (*Report, origin, error) {
-	if !config.Path(target).Remote() {
+	if !config.Path(target).Remote() || ollama.IsAddress(target) {
 		found, err := matchLocal(target)
 		if err != nil {
 			return nil, nil, TargetError{err}
 		}
-		return newReport(target, found.Models, !found.Glob), disk{cache}, nil
+		return newReport(target, found, !found.Glob), disk{cache}, nil
 	}
 	client, err := hub.New()
 	if err != nil {
@@ -61,7 +62,8 @@ func locate(ctx context.Context, target string, cache store.Cache) (*Report, ori
 		return nil, nil, TargetError{fmt.Errorf("cannot read %s; name a file, an http(s) URL or hf://owner/repo", hub.Redact(target))}
 	}
 	shown := url.URL{Scheme: link.Scheme, Host: link.Host, Path: link.Path, RawPath: link.RawPath}
-	return newReport(shown.String(), []source.Model{{Path: shown.String()}}, true), web{client, link}, nil
+	found := source.Match{Models: []source.Model{{Path: shown.String()}}}
+	return newReport(shown.String(), found, true), web{client, link}, nil
 }
 
 func matchLocal(target string) (source.Match, error) {
@@ -69,10 +71,13 @@ func matchLocal(target string) (source.Match, error) {
 		return source.MatchFolder(target, formats)
 	}
 	found, err := source.MatchLocal(target, formats)
-	if _, missing := os.Stat(target); err == nil && !found.Glob && missing != nil {
-		err = fmt.Errorf("%w; name a file, a folder, a URL or hf://owner/repo", missing)
+	if err != nil || found.Glob {
+		return found, err
 	}
-	return found, err
+	if _, err := os.Stat(found.Models[0].Path); err != nil {
+		return found, fmt.Errorf("%w; name a file, a folder, a URL, hf://owner/repo or ollama://NAME", err)
+	}
+	return found, nil
 }
 
 func locateOnHub(ctx context.Context, client *hub.Client, target string) (*Report, origin, error) {
@@ -89,7 +94,7 @@ func locateOnHub(ctx context.Context, client *hub.Client, target string) (*Repor
 		return nil, nil, TargetError{err}
 	}
 	_, notAFile := snapshot.Find(address.Path)
-	report := newReport(target, found.Models, notAFile == nil)
+	report := newReport(target, found, notAFile == nil)
 	report.Commit = snapshot.Address.Commit
 	if snapshot.Stale != nil {
 		report.Notices = append(report.Notices, snapshot.StaleNotice())
@@ -97,10 +102,10 @@ func locateOnHub(ctx context.Context, client *hub.Client, target string) (*Repor
 	return report, repository{client, snapshot}, nil
 }
 
-func newReport(target string, models []source.Model, single bool) *Report {
-	report := &Report{Source: target, Single: single}
-	for i, name := range source.Names(models, "", "") {
-		report.Models = append(report.Models, &Model{Name: name, Source: models[i].Path})
+func newReport(target string, found source.Match, single bool) *Report {
+	report := &Report{Source: target, Single: single, Notices: found.Notices}
+	for i, name := range source.Names(found.Models, "", "") {
+		report.Models = append(report.Models, &Model{Name: name, Source: found.Models[i].Path, storedAs: found.Models[i].Name})
 	}
 	return report
 }
