@@ -103,8 +103,15 @@ func (a *Asker) ask(ctx context.Context, h *Haystack, needle Needle, budget int)
 	}
 }
 
-// A number may be written in groups, as in 123,456.
-var numberPattern = regexp.MustCompile(`\b\d{3}[, ]\d{3}\b|\d+`)
+// digitSeparator is a comma, a point, an apostrophe, a dash or a space of any width, also as LaTeX writes them.
+const digitSeparator = `(?:[,.'’_\-\p{Zs}]|\{,\}|\\[, ])`
+
+var (
+	// A code may be written in threes, in pairs or digit by digit.
+	numberPattern = regexp.MustCompile(strings.ReplaceAll(
+		`\b\d{3}~\d{3}\b|\b\d\d(?:~\d\d){2}\b|\b\d(?:~ ?\d){5}\b|\d+`, "~", digitSeparator))
+	notDigit = regexp.MustCompile(`\D`)
+)
 
 // Score judges what a model said, without its thinking. An answer that offers several of the haystack's codes has
 // not told them apart. One that was cut off may be running on into further questions, so only its first line with a code counts.
@@ -112,7 +119,7 @@ func (h *Haystack) Score(said string, cut bool, needle Needle) evidence.Retrieva
 	offered := map[string]bool{}
 	for line := range strings.Lines(said) {
 		for _, number := range numberPattern.FindAllString(line, -1) {
-			code := strings.NewReplacer(",", "", " ", "").Replace(number)
+			code := notDigit.ReplaceAllString(number, "")
 			if slices.ContainsFunc(h.Needles, func(n Needle) bool { return n.Code == code }) {
 				offered[code] = true
 			}

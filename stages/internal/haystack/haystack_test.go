@@ -91,6 +91,13 @@ func TestScore(t *testing.T) {
 	}{
 		{chat.Reply{Text: "The code is **123456**.", Finish: "stop"}, evidence.Hit},
 		{chat.Reply{Text: "123,456", Finish: "stop"}, evidence.Hit},
+		{chat.Reply{Text: `$\boxed{123{,}456}$`, Finish: "stop"}, evidence.Hit},
+		{chat.Reply{Text: `123\,456`, Finish: "stop"}, evidence.Hit},
+		{chat.Reply{Text: "123\u202f456", Finish: "stop"}, evidence.Hit},
+		{chat.Reply{Text: "It is 1 2 3 4 5 6.", Finish: "stop"}, evidence.Hit},
+		{chat.Reply{Text: "12-34-56", Finish: "stop"}, evidence.Hit},
+		{chat.Reply{Text: "1. 123456", Finish: "stop"}, evidence.Hit},
+		{chat.Reply{Text: "123{,}456 or 654{,}321", Finish: "stop"}, evidence.Miss},
 		{chat.Reply{Text: "code123456 and then", Finish: "length"}, evidence.Hit},
 		{chat.Reply{Text: "<think>654321?</think>123456", Finish: "stop"}, evidence.Hit},
 		{chat.Reply{Text: "123456, of 7 doors", Finish: "stop"}, evidence.Hit},
