@@ -30,8 +30,9 @@ func (p *Pass) Run(score func(sequences []int) error) (Score, error) {
 // finish gathers the records of the sequences that were scored, which are given in ascending order.
 func (p *Pass) finish(sequences []int) (Score, error) {
 	score := Score{
-		Partial: len(sequences) < len(p.dump.Sequences),
-		Scoring: evidence.Scoring{Sequences: len(sequences), Text: evidence.Fields{"tokens": strconv.Itoa(p.dump.CorpusTokens)}},
+		Differences: p.differences,
+		Partial:     len(sequences) < len(p.dump.Sequences),
+		Scoring:     evidence.Scoring{Sequences: len(sequences), Text: evidence.Fields{"tokens": strconv.Itoa(p.dump.CorpusTokens)}},
 	}
 	if p.request.Reference {
 		score.Positions = p.positions

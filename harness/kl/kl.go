@@ -31,13 +31,6 @@ type Request struct {
 	StopOn map[evidence.Metric]config.Gate `json:"stop_on,omitempty"`
 }
 
-// Vocabulary is what a pass needs of a model's tokenizer.
-type Vocabulary interface {
-	// Digest is 64 hex digits. Only models with the same digest can be compared.
-	Digest() string
-	Text(tokens ...int32) string
-}
-
 // Score is the outcome of a pass.
 type Score struct {
 	// Positions are in order of sequence and offset.
@@ -48,4 +41,6 @@ type Score struct {
 	// Partial is set where the pass stopped early, and Decided then lists the gates that it settled.
 	Partial bool
 	Decided []evidence.Metric
+	// Differences holds what CheckCutting found.
+	Differences []evidence.Difference
 }

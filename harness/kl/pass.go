@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
+
+	"census/harness/model"
 
 	"census/harness/evidence"
 	"census/harness/kl/dump"
@@ -15,7 +18,7 @@ import (
 // Pass collects the records of one request, from rows that may come in any order of sequences.
 type Pass struct {
 	request    Request
-	vocabulary Vocabulary
+	vocabulary model.Vocabulary
 	// dump is nil until a reference has begun.
 	dump *dump.File
 	// first is each sequence's first position, and ends with the count of all.
@@ -23,10 +26,13 @@ type Pass struct {
 	positions   []evidence.Position
 	comparisons []comparison // empty for a reference
 	reducers    []reducer
+	// width is the length of this model's rows, which need not be the reference's.
+	width       int
+	differences []evidence.Difference
 }
 
 // Open makes every check that needs no loaded model.
-func Open(request Request, vocabulary Vocabulary) (*Pass, error) {
+func Open(request Request, vocabulary model.Vocabulary) (*Pass, error) {
 	p := &Pass{request: request, vocabulary: vocabulary, reducers: make([]reducer, runtime.GOMAXPROCS(0))}
 	if !request.Chat && request.Context > 0 && request.Seq > request.Context {
 		return nil, evidence.Problemf(evidence.CauseBadInput, "seq is %d, past the model's trained context of %d tokens", request.Seq, request.Context).
@@ -40,11 +46,7 @@ func Open(request Request, vocabulary Vocabulary) (*Pass, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.dump.Tokenizer != p.vocabulary.Digest() {
-		err = OtherTokenizer("its tokens, merges or pre-tokenizer differ")
-	} else {
-		err = p.lay(p.dump.Sequences)
-	}
+	err = cmp.Or(p.matchVocabulary(), p.lay(p.dump.Sequences))
 	if err != nil {
 		p.Close()
 		return nil, err
@@ -53,19 +55,11 @@ func Open(request Request, vocabulary Vocabulary) (*Pass, error) {
 	return p, nil
 }
 
-// OtherTokenizer is the problem of a candidate whose tokens are not the reference's.
-func OtherTokenizer(how string) error {
-	return evidence.Problemf(evidence.CauseBadInput, "the checkpoint has another tokenizer than the reference: %s", how).
-		Then("KL compares the same tokens; give it a config with a reference of its own family")
-}
-
 // Begin starts a reference's dump, or checks a candidate's, once the length of a row is known.
 func (p *Pass) Begin(width int, cut func() (sequences []dump.Sequence, corpusTokens int, err error)) error {
+	p.width = width
 	if !p.request.Reference {
-		if width != p.dump.Vocabulary {
-			return OtherTokenizer(fmt.Sprintf("it has %d tokens against %d", width, p.dump.Vocabulary))
-		}
-		return nil
+		return p.requireTokens(func(token int32) bool { return int(token) < width })
 	}
 	if width > dump.MaxVocabulary {
 		return evidence.Problemf(evidence.CauseBadInput, "a vocabulary of %d is over the limit of %d", width, dump.MaxVocabulary)
@@ -77,8 +71,15 @@ func (p *Pass) Begin(width int, cut func() (sequences []dump.Sequence, corpusTok
 	if err := p.lay(sequences); err != nil {
 		return err
 	}
+	for _, sequence := range sequences {
+		if largest := slices.Max(sequence.Tokens); int(largest) >= width {
+			return evidence.Problemf(evidence.CauseBadCheckpoint, "its tokenizer gives token %d, and its weights have %d", largest, width).
+				Then("restore the tokenizer that belongs to these weights")
+		}
+	}
 	p.dump, err = dump.Create(p.request.Dump, dump.Index{
-		Tokenizer: p.vocabulary.Digest(), Vocabulary: width, CorpusTokens: corpusTokens, Sequences: sequences,
+		Tokenizer: p.vocabulary.Digest, Format: string(p.vocabulary.Format), Spellings: p.vocabulary.Spellings(),
+		Vocabulary: width, CorpusTokens: corpusTokens, Sequences: sequences,
 	})
 	return err
 }
@@ -118,6 +119,9 @@ func (p *Pass) Close() {
 
 // Index is the dump's tokens. A reference has them once it has begun.
 func (p *Pass) Index() *dump.Index { return &p.dump.Index }
+
+// Width is the length of a row, once the pass has begun.
+func (p *Pass) Width() int { return p.width }
 
 // First is the number of a sequence's first scored position. One past the last sequence, it is the count of all.
 func (p *Pass) First(sequence int) int { return p.first[sequence] }
@@ -165,7 +169,7 @@ func (p *Pass) reduceRow(r *reducer, row Row) error {
 	if err := p.dump.Read(row.Position, &r.record); err != nil {
 		return err
 	}
-	c := r.compare(row, target)
+	c := r.compareShared(row, target)
 	p.comparisons[row.Position] = c
 	position.NLL, position.DP = c.nll, float32(math.Exp(-float64(c.nll))-math.Exp(-float64(c.referenceNLL)))
 	if c.sameTop {

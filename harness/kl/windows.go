@@ -33,6 +33,25 @@ func (r Request) CutWindows(tokens []int32) ([]dump.Sequence, error) {
 	return windows, nil
 }
 
+// CutText is CutWindows for a text's tokens. Where the tokenizer starts a text with a token, each window gets it.
+func (r Request) CutText(tokens []int32, bos int32, wanted bool) (_ []dump.Sequence, corpusTokens int, _ error) {
+	windows, err := r.CutWindows(tokens)
+	for _, window := range windows {
+		if wanted {
+			window.Tokens[0] = bos
+		}
+	}
+	return windows, len(tokens), err
+}
+
+// CountTokens is the length of all the sequences together.
+func CountTokens(sequences []dump.Sequence) (count int) {
+	for _, sequence := range sequences {
+		count += len(sequence.Tokens)
+	}
+	return count
+}
+
 // TooShort is the problem of a corpus that does not fill the windows.
 func TooShort(has, needs int) error {
 	return evidence.Problemf(evidence.CauseBadInput, "the corpus is too short: it has %d tokens and needs %d", has, needs).

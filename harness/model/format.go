@@ -17,6 +17,8 @@ const (
 	GGUF   Format = ".gguf"
 	HGN    Format = ".hgn"
 	Folder Format = "a folder with a config.json"
+	// Safetensors is a Folder whose weights census reads itself.
+	Safetensors Format = ".safetensors"
 )
 
 // FormatOf goes by the name alone.

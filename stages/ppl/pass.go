@@ -27,7 +27,7 @@ func (p pass) measure(ctx context.Context, m *stage.Measurement) error {
 		return err
 	}
 	result := m.Result
-	result.Metrics, result.Scoring = metrics, &score.Scoring
+	result.Metrics, result.Scoring, result.Differences = metrics, &score.Scoring, score.Differences
 	if score.Partial {
 		result.Partial, result.Decided, result.StoppedOn = true, score.Decided, limits(p.request.StopOn)
 	}

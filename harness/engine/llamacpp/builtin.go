@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"census/harness/engine/scoring"
+
 	"census/harness/engine"
 	"census/harness/engine/llamacpp/scorer"
 	"census/harness/evidence"
@@ -32,7 +34,7 @@ const scoringStopTimeout = time.Second
 var loaders = map[string]string{"amd64": "/lib64/ld-linux-x86-64.so.2", "arm64": "/lib/ld-linux-aarch64.so.1"}
 
 // builtIn scores with this very program, mounted into the image.
-func (s *scoring) builtIn(ctx context.Context) (kl.Score, error) {
+func (s *scoringPass) builtIn(ctx context.Context) (kl.Score, error) {
 	command, err := s.builtInCommand()
 	if err != nil {
 		return kl.Score{}, err
@@ -67,7 +69,7 @@ func (s *scoring) builtIn(ctx context.Context) (kl.Score, error) {
 		return kl.Score{}, reported
 	case lacks(err, loaders[goruntime.GOARCH]):
 		return kl.Score{}, evidence.Problemf(evidence.CauseUnsupported, "the image has no glibc, so it is a musl or a static one").
-			Then("use an image with glibc, or set stages.ppl.scorer to %s", scorerTool)
+			Then("use an image with glibc, or set stages.ppl.scorer to %s", scoring.Tool)
 	default:
 		return kl.Score{}, err
 	}
@@ -79,7 +81,7 @@ func lacks(err error, program string) bool {
 	return known && problem.Cause == evidence.CauseUnsupported && strings.Contains(problem.Message, program)
 }
 
-func (s *scoring) builtInCommand() (engine.Command, error) {
+func (s *scoringPass) builtInCommand() (engine.Command, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return engine.Command{}, err
@@ -88,7 +90,7 @@ func (s *scoring) builtInCommand() (engine.Command, error) {
 	if s.Image.IsNative() {
 		if libraryOf(s.Image) == "" {
 			return engine.Command{}, evidence.Problemf(evidence.CauseUnsupported, "this llama.cpp is a static build, with no libllama").
-				Then("set stages.ppl.scorer to %s, or build it with -DBUILD_SHARED_LIBS=ON", scorerTool)
+				Then("set stages.ppl.scorer to %s, or build it with -DBUILD_SHARED_LIBS=ON", scoring.Tool)
 		}
 		program, job.Programs = []string{self}, s.Path("programs")
 	}

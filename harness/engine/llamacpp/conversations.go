@@ -1,147 +1,76 @@
 package llamacpp
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"strings"
-	"unicode"
+	"maps"
 
-	"census/harness/evidence"
+	"census/harness/engine/scoring"
+
+	"census/harness/config"
+	"census/harness/engine"
+	"census/harness/engine/chat"
+	"census/harness/engine/llamacpp/scorer"
 )
 
-// conversation is one entry of a chat corpus. Whatever else a message holds goes to the template as it is.
-type conversation struct {
-	Messages []map[string]any `json:"messages"`
-	Tools    []any            `json:"tools"`
-	// ShareGPT is read only so that its refusal can name the cause.
-	ShareGPT json.RawMessage `json:"conversations"`
-	// line is where it starts.
-	line int
-	// answers are the indices of the assistant's messages that have content.
-	answers []int
+// llama-server's routes for rendering a conversation, and for cutting text into tokens.
+const (
+	templatePath = "/apply-template"
+	tokenizePath = "/tokenize"
+)
+
+// asPrompt asks for text to be tokenised as llama-server does a prompt.
+func asPrompt(text string) chat.Body {
+	return chat.Body{"content": text, "add_special": true, "parse_special": true}
 }
 
-func badConversation(line int, what string) *evidence.Problem {
-	return evidence.Problemf(evidence.CauseBadInput, "line %d of the chat corpus %s", line, what).
-		Then(`write each conversation, on a line of its own or in one array, as ` +
-			`{"messages": [{"role": "user", "content": "…"}, {"role": "assistant", "content": "…"}]}`)
+// tokenizeChat has the reference's llama-server render and cut each conversation, since libllama
+// has no Jinja. It returns the scorer's corpus.
+func (e *Engine) tokenizeChat(ctx context.Context, s *engine.Session, text []byte, job scorer.Job) ([]byte, error) {
+	corpus, err := scoring.ReadChat(text)
+	if err != nil {
+		return nil, err
+	}
+	s.Close()
+	renderer := *s
+	// By default a last assistant message is left open, to be continued.
+	renderer.Checkpoint.Knobs = config.Knobs{"no-prefill-assistant": "", "no-warmup": ""}
+	maps.Copy(renderer.Checkpoint.Knobs, s.Checkpoint.Knobs)
+	defer renderer.Close()
+	client, err := chat.Open(ctx, &renderer, e, engine.ServeRequest{Context: scoring.MinSeq, Spare: scoring.DefaultSeq})
+	if err != nil {
+		return nil, err
+	}
+	sequences, err := corpus.Tokenize(ctx, serverTokenizer{client}, job.Request, s)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(sequences)
 }
 
-// parseConversations reads conversations that follow one another or lie in an array, however they are
-// spread over lines. It never quotes the corpus in an error.
-func parseConversations(text []byte) ([]conversation, error) {
-	p := conversationParser{rest: text, line: 1}
-	p.advance(0)
-	for len(p.rest) > 0 {
-		var err error
-		if p.take('[') {
-			err = p.readArray()
-		} else {
-			err = p.readConversation("")
-		}
-		if err != nil {
-			return nil, err
-		}
+// serverTokenizer implements scoring.Tokenizer with llama-server's routes.
+type serverTokenizer struct{ client *chat.Client }
+
+func (t serverTokenizer) Render(ctx context.Context, messages []map[string]any, tools []any) (string, error) {
+	body := chat.Body{"messages": messages, "add_generation_prompt": false}
+	if tools != nil {
+		body["tools"] = tools
 	}
-	return p.conversations, nil
+	var reply struct{ Prompt string }
+	err := t.post(ctx, templatePath, body, &reply)
+	return reply.Prompt, err
 }
 
-// conversationParser steps through an array itself, since encoding/json does not say on which line a value starts.
-type conversationParser struct {
-	// rest is the text that is left. It never starts with white space, and starts on this line.
-	rest          []byte
-	line          int
-	conversations []conversation
+func (t serverTokenizer) Cut(ctx context.Context, text string) ([]int32, error) {
+	var reply struct{ Tokens []int32 }
+	err := t.post(ctx, tokenizePath, asPrompt(text), &reply)
+	return reply.Tokens, err
 }
 
-// advance passes n bytes, and the white space after them.
-func (p *conversationParser) advance(n int) {
-	rest := bytes.TrimLeftFunc(p.rest[n:], unicode.IsSpace)
-	p.line = p.lineAt(len(p.rest) - len(rest))
-	p.rest = rest
-}
-
-func (p *conversationParser) lineAt(offset int) int {
-	return p.line + bytes.Count(p.rest[:offset], []byte("\n"))
-}
-
-// take passes a character if it comes next.
-func (p *conversationParser) take(character byte) bool {
-	if len(p.rest) == 0 || p.rest[0] != character {
-		return false
+func (t serverTokenizer) post(ctx context.Context, route string, body chat.Body, reply any) error {
+	response, err := t.client.Do(ctx, chat.Post(route, body))
+	if err == nil && !response.Decode(reply) {
+		return scoring.ErrRefused
 	}
-	p.advance(1)
-	return true
-}
-
-// readArray names an entry by its number too, since a whole array may be on one line.
-func (p *conversationParser) readArray() error {
-	for entry := 1; ; entry++ {
-		if err := p.readConversation(fmt.Sprintf(" (entry %d of the array)", entry)); err != nil {
-			return err
-		}
-		if p.take(']') {
-			return nil
-		}
-		if !p.take(',') {
-			return badConversation(p.line, fmt.Sprintf("lacks the comma or the ] after entry %d of the array", entry))
-		}
-	}
-}
-
-const notAConversation = "is not a JSON object with a list of messages"
-
-// readConversation adds place to the description of a fault.
-func (p *conversationParser) readConversation(place string) error {
-	c := conversation{line: p.line}
-	decoder := json.NewDecoder(bytes.NewReader(p.rest))
-	if err := decoder.Decode(&c); err != nil {
-		return badConversation(c.line, notAConversation+place+p.describeBreak(err))
-	}
-	if fault := c.findAnswers(); fault != "" {
-		return badConversation(c.line, fault+place)
-	}
-	p.conversations = append(p.conversations, c)
-	p.advance(int(decoder.InputOffset()))
-	return nil
-}
-
-// describeBreak names the line of a syntax error that lies below the conversation's first.
-// It leaves out the library's own words, which quote the text.
-func (p *conversationParser) describeBreak(err error) string {
-	syntax, ok := errors.AsType[*json.SyntaxError](err)
-	if !ok {
-		return ""
-	}
-	line := p.lineAt(max(int(syntax.Offset)-1, 0))
-	if line == p.line {
-		return ""
-	}
-	return fmt.Sprintf(": the JSON breaks at line %d", line)
-}
-
-// findAnswers fills in answers and puts the roles in lower case. It returns what keeps c from being scored, or "".
-func (c *conversation) findAnswers() (fault string) {
-	switch {
-	case len(c.Messages) == 0 && c.ShareGPT != nil:
-		return `has ShareGPT's "conversations" instead of "messages", and census cannot read that format`
-	case len(c.Messages) == 0:
-		return notAConversation
-	}
-	for i, message := range c.Messages {
-		role, named := message["role"].(string)
-		if !named {
-			return "has a message without a role"
-		}
-		message["role"] = strings.ToLower(role)
-		if message["role"] == "assistant" && message["content"] != nil && message["content"] != "" {
-			c.answers = append(c.answers, i)
-		}
-	}
-	if len(c.answers) == 0 {
-		return "has no assistant message to score"
-	}
-	return ""
+	return err
 }

@@ -5,13 +5,14 @@ package llamacpp
 import (
 	"census/harness/config"
 	"census/harness/engine"
+	"census/harness/engine/scoring"
 	"census/harness/model"
 	"census/harness/model/gguf"
 )
 
 // Definition is this engine's entry in the list of engines.
 var Definition = engine.Definition{
-	Name: "llama.cpp", Formats: []model.Format{model.GGUF}, ScoreSettings: ScoreSettings{},
+	Name: "llama.cpp", Formats: []model.Format{model.GGUF}, ScoreSettings: scoring.Settings{},
 	New: func(cfg *config.Config) engine.Engine { return New(cfg) },
 }
 

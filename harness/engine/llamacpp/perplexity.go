@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"census/harness/engine/scoring"
+
 	"census/harness/engine"
 	"census/harness/engine/llamacpp/scorer"
 	"census/harness/evidence"
@@ -27,9 +29,9 @@ const (
 )
 
 // planTool refuses what the stock tool cannot do.
-func (e *Engine) planTool(settings ScoreSettings, quick bool) {
+func (e *Engine) planTool(settings scoring.Settings, quick bool) {
 	const instead = "; remove this, or use the built-in scorer"
-	if settings.Score == scoreAll {
+	if settings.Score == scoring.All {
 		e.cfg.Problemf("stages.ppl.score", "llama-perplexity scores only the second half of each window"+instead)
 	}
 	if settings.Windows > 0 {
@@ -46,7 +48,7 @@ func (e *Engine) planTool(settings ScoreSettings, quick bool) {
 }
 
 // tool scores with the image's llama-perplexity. Its logits file is a FIFO, so the rows never reach a disk.
-func (s *scoring) tool(ctx context.Context) (score kl.Score, err error) {
+func (s *scoringPass) tool(ctx context.Context) (score kl.Score, err error) {
 	fifo := filepath.Join(s.job.Output, logitsFile)
 	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 		return score, err
@@ -72,7 +74,7 @@ func unexplained(err error) bool {
 	return ok && problem.Cause == evidence.CauseBadOutput
 }
 
-func (s *scoring) runTool(ctx context.Context, fifo string) (kl.Score, error) {
+func (s *scoringPass) runTool(ctx context.Context, fifo string) (kl.Score, error) {
 	rows, err := os.OpenFile(fifo, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return kl.Score{}, err
@@ -117,13 +119,13 @@ func (s *scoring) runTool(ctx context.Context, fifo string) (kl.Score, error) {
 }
 
 // startTool knows that the official server image has the tool only as a subcommand of `llama`.
-func (s *scoring) startTool(ctx context.Context, log *toolLog) (*engine.Process, error) {
-	command := tool(s.Session, scorerTool, s.knobs, "--ctx-size", strconv.Itoa(s.job.Seq),
+func (s *scoringPass) startTool(ctx context.Context, log *toolLog) (*engine.Process, error) {
+	command := tool(s.Session, scoring.Tool, s.knobs, "--ctx-size", strconv.Itoa(s.job.Seq),
 		"--file", s.Path(workDir, corpusFile), "--kl-divergence-base", s.Path(workDir, logitsFile))
 	command.Mounts = append(command.Mounts, runtime.Mount{Source: s.job.Output, Target: s.Path(workDir), Writable: true})
 	command.OnStdout, command.OnStderr, command.StopTimeout = log.observe, log.observe, scoringStopTimeout
 	process, err := s.Start(ctx, command)
-	if !lacks(err, scorerTool) {
+	if !lacks(err, scoring.Tool) {
 		return process, err
 	}
 	command.Entrypoint = []string{programOf(s.Session, "llama"), "perplexity"}

@@ -103,14 +103,3 @@ func FuzzToolLog(f *testing.F) {
 		require.True(t, cause != "" || log.printed.Windows > 0)
 	})
 }
-
-func FuzzParseConversations(f *testing.F) {
-	f.Add([]byte(`{"messages": [{"role": "user", "content": "a"}, {"role": "Assistant", "content": ["b"]}]}` + "\n\n"))
-	f.Add([]byte(`{"messages": [null, {"role": 1}]}`))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		conversations, _ := parseConversations(text)
-		for _, c := range conversations {
-			require.Equal(t, "assistant", c.Messages[c.answers[0]]["role"])
-		}
-	})
-}

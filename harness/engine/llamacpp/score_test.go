@@ -119,7 +119,8 @@ func TestABrokenRunGivesItsCauseAndNoNumber(t *testing.T) {
 			results := r.score(1)
 			requireProblem(t, results["nan"], evidence.CauseNotFinite, "NaN")
 			requireProblem(t, results["swapped"], evidence.CauseBadInput, "another tokenizer")
-			requireProblem(t, results["wider"], evidence.CauseBadInput, "another tokenizer")
+			requireProblem(t, results["swapped"], evidence.CauseBadInput, `is "t", and the reference's is "e"; 2 of its 256 tokens differ`)
+			assert.Greater(t, results["wider"].Metrics[evidence.KLMean], 0.0, "appended tokens take mass from the shared ones")
 			requireProblem(t, results["short"], evidence.CauseBadInput, "past the model's trained context of 256")
 			requireProblem(t, results["cut"], evidence.CauseBadCheckpoint, "could not load")
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"census/harness/engine/scoring"
+
 	"census/harness/config"
 	"census/harness/display"
 	"census/harness/engine"
@@ -80,7 +82,7 @@ func (t trials) render(ctx context.Context, settings gguf.Metadata) (*rendering,
 	}
 	defer one.Close()
 	onCPU := &Engine{cfg: &config.Config{GPU: config.NoGPU}}
-	client, err := chat.Open(ctx, &one.Session, onCPU, engine.ServeRequest{Context: defaultSeq})
+	client, err := chat.Open(ctx, &one.Session, onCPU, engine.ServeRequest{Context: scoring.DefaultSeq})
 	if refused(err) {
 		return nil, nil
 	} else if err != nil {
@@ -229,7 +231,7 @@ func actsBeyondPrompts(key string) bool {
 func writeTokenizerModel(file io.Writer, settings gguf.Metadata) error {
 	const width = 32
 	metadata := gguf.MetadataOf(map[string]any{
-		gguf.KeyArchitecture: "llama", "llama.context_length": uint32(defaultSeq), "llama.block_count": uint32(1),
+		gguf.KeyArchitecture: "llama", "llama.context_length": uint32(scoring.DefaultSeq), "llama.block_count": uint32(1),
 		"llama.embedding_length": uint32(width), "llama.feed_forward_length": uint32(width),
 		"llama.attention.head_count": uint32(1), "llama.attention.layer_norm_rms_epsilon": float32(1e-5),
 	})

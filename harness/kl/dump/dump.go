@@ -18,7 +18,11 @@ import (
 const MaxVocabulary = 1 << 24
 
 const (
-	magic = "census dump 1\n\x00\x00"
+	magic = "census dump 2\n\x00\x00"
+	// magicWithoutSpellings starts format 1, which is still read.
+	magicWithoutSpellings = "census dump 1\n\x00\x00"
+	// maxSpellingBytes is ten times what the largest vocabularies take.
+	maxSpellingBytes = 64 << 20
 	// scoredBit is set in a stored token that is scored.
 	scoredBit = 1 << 31
 )
@@ -33,7 +37,11 @@ type Sequence struct {
 // Index is everything but the records.
 type Index struct {
 	// Tokenizer is the digest of the reference's tokenizer, in hex.
-	Tokenizer  string
+	Tokenizer string
+	// Format is that of the reference's files, and Spellings are the bytes of each of its tokens. Format 1 has neither.
+	Format    string
+	Spellings []string
+	// Vocabulary is the length of a row.
 	Vocabulary int
 	// CorpusTokens counts the corpus, of which Sequences may be a part.
 	CorpusTokens int
@@ -63,6 +71,7 @@ func Create(path string, index Index) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	data = appendTexts(data, append([]string{index.Format}, index.Spellings...))
 	for _, sequence := range index.Sequences {
 		data = binary.LittleEndian.AppendUint32(data, uint32(len(sequence.Tokens)))
 		for i, token := range sequence.Tokens {
@@ -109,11 +118,20 @@ func (f *File) readIndex() error {
 	}
 	var h header
 	reader := bufio.NewReader(f.file)
-	if err := binary.Read(reader, binary.LittleEndian, &h); err != nil || string(h.Magic[:]) != magic {
+	err = binary.Read(reader, binary.LittleEndian, &h)
+	start := string(h.Magic[:])
+	if err != nil || start != magic && start != magicWithoutSpellings {
 		return errors.New("it does not start as a dump does")
 	}
 	f.Index = Index{Tokenizer: string(h.Tokenizer[:]), Vocabulary: int(h.Vocabulary), CorpusTokens: int(h.CorpusTokens)}
 	f.records = int64(binary.Size(h))
+	if start == magic {
+		texts, size, err := readTexts(reader)
+		if err != nil {
+			return err
+		}
+		f.Format, f.Spellings, f.records = texts[0], texts[1:], f.records+size
+	}
 	var positions int64
 	for range h.Sequences {
 		var length uint32
@@ -131,7 +149,7 @@ func (f *File) readIndex() error {
 		sequence := Sequence{make([]int32, length), make([]bool, length)}
 		for i, word := range words {
 			sequence.Tokens[i], sequence.Scored[i] = int32(word&^scoredBit), word&scoredBit != 0
-			if word&^scoredBit >= h.Vocabulary || sequence.Scored[0] {
+			if word&^scoredBit >= min(h.Vocabulary, MaxVocabulary) || sequence.Scored[0] {
 				return errors.New("it holds a token that cannot be")
 			}
 			positions += int64(word / scoredBit)
@@ -146,3 +164,33 @@ func (f *File) readIndex() error {
 
 // Close closes the file.
 func (f *File) Close() error { return f.file.Close() }
+
+// appendTexts writes the count of bytes that follow, and then each text after its length as a varint.
+func appendTexts(data []byte, texts []string) []byte {
+	var block []byte
+	for _, text := range texts {
+		block = append(binary.AppendUvarint(block, uint64(len(text))), text...)
+	}
+	return append(binary.LittleEndian.AppendUint32(data, uint32(len(block))), block...)
+}
+
+// readTexts returns at least one text, and the bytes that it has read.
+func readTexts(reader io.Reader) (texts []string, size int64, _ error) {
+	errSpellings := errors.New("its vocabulary cannot be read")
+	var blockBytes uint32
+	if err := binary.Read(reader, binary.LittleEndian, &blockBytes); err != nil || blockBytes == 0 || blockBytes > maxSpellingBytes {
+		return nil, 0, errSpellings
+	}
+	block, err := io.ReadAll(io.LimitReader(reader, int64(blockBytes)))
+	if err != nil || len(block) < int(blockBytes) {
+		return nil, 0, errSpellings
+	}
+	for len(block) > 0 {
+		length, used := binary.Uvarint(block)
+		if used <= 0 || length > uint64(len(block)-used) || len(texts) > MaxVocabulary {
+			return nil, 0, errSpellings
+		}
+		texts, block = append(texts, string(block[used:][:length])), block[used+int(length):]
+	}
+	return texts, 4 + int64(blockBytes), nil
+}

@@ -2,6 +2,7 @@
 //
 //	setup containers.conf   prints what podman needs on this machine, which is usually nothing
 //	setup golangci-lint     installs the linter and prints its path
+//	setup python            installs the Python environment and prints the folder of its programs
 //	setup tests             installs the tools that the tests use
 package main
 
@@ -27,6 +28,8 @@ func main() {
 		}
 	case "golangci-lint":
 		fmt.Println(filepath.Join(install(testhost.GolangciLint), "bin", task))
+	case "python":
+		fmt.Println(filepath.Join(install(testhost.Python), "bin"))
 	case "tests":
 		if _, err := exec.LookPath("micromamba"); err != nil {
 			log.Print("micromamba is not on PATH, so the tests that need podman or llama.cpp cannot run")
@@ -34,6 +37,7 @@ func main() {
 		}
 		for _, pkg := range []toolbox.Package{
 			toolbox.PodmanPackage, testhost.Crun, testhost.Apptainer, toolbox.Llama(testhost.OldestLlama), toolbox.Llama(toolbox.NewestLlama),
+			testhost.Python,
 		} {
 			install(pkg)
 		}

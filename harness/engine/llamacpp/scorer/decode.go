@@ -98,7 +98,7 @@ func (d *decoder) take(rows []kl.Row) error {
 	if err := d.reducing.Wait(); err != nil {
 		return err
 	}
-	width, kept := d.pass.Index().Vocabulary, 0
+	width, kept := d.pass.Width(), 0
 	if d.overlap {
 		kept = min(len(rows), spareBytes/(4*width))
 	}

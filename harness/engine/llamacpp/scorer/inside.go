@@ -55,10 +55,7 @@ func run(ctx context.Context, job Job, events events) (kl.Score, error) {
 	events.send(Event{Phase: PhaseLoad, Took: time.Since(started)})
 
 	started = time.Now()
-	var done, total int64
-	for _, sequence := range p.Index().Sequences {
-		total += int64(len(sequence.Tokens))
-	}
+	done, total := int64(0), int64(kl.CountTokens(p.Index().Sequences))
 	d.progress = func(tokens int) {
 		done += int64(tokens)
 		events.send(Event{Done: done, Total: total})
@@ -91,6 +88,9 @@ func (j Job) load(p *kl.Pass, events events) (*decoder, error) {
 		return nil, err
 	}
 	if err := p.Begin(model.Vocabulary(), func() ([]dump.Sequence, int, error) { return j.cut(model) }); err != nil {
+		return nil, err
+	}
+	if err := p.CheckCutting(func(text string) ([]int32, error) { return model.Tokenize([]byte(text)), nil }); err != nil {
 		return nil, err
 	}
 	d := &decoder{pass: p, shape: j.shape(p.Index().Sequences), overlap: j.Overlap}
@@ -134,17 +134,8 @@ func (j Job) cut(model *libllama.Model) (sequences []dump.Sequence, corpusTokens
 	}
 	if j.Chat {
 		err = json.Unmarshal(text, &sequences)
-		for _, sequence := range sequences {
-			corpusTokens += len(sequence.Tokens)
-		}
-		return sequences, corpusTokens, err
+		return sequences, kl.CountTokens(sequences), err
 	}
-	tokens := model.Tokenize(bytes.TrimSuffix(text, []byte("\n")))
-	sequences, err = j.CutWindows(tokens)
-	if bos, wanted := model.BOS(); wanted {
-		for _, window := range sequences {
-			window.Tokens[0] = bos
-		}
-	}
-	return sequences, len(tokens), err
+	bos, wanted := model.BOS()
+	return j.CutText(model.Tokenize(bytes.TrimSuffix(text, []byte("\n"))), bos, wanted)
 }

@@ -96,7 +96,7 @@ func (s *Stream) readIndex(file io.Reader) error {
 }
 
 func (s *Stream) readRows(file io.Reader, progress func(done, total int64)) error {
-	p, width := s.pass, s.pass.Index().Vocabulary
+	p, width := s.pass, s.pass.Width()
 	size := 8 + 4*((width+1)/2)
 	// Sized to keep a vast vocabulary from taking more than a few rows' memory.
 	rows := make([]kl.Row, min(streamRows, max(1, spareBytes/16/size)))

@@ -5,6 +5,7 @@ package toolbox
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,6 +24,9 @@ type Package struct {
 	Name, Version string
 	// Build is a pattern for the build string; empty takes any.
 	Build string
+	// With lists other conda-forge packages for its environment. Wheels is a pip requirements file, and needs uv among them.
+	With   []string
+	Wheels string
 }
 
 // PodmanPackage is the podman for a host that has none that works.
@@ -31,7 +36,9 @@ var PodmanPackage = Package{Name: "podman", Version: "5.8.2"}
 const NewestLlama = 9222
 
 // Llama is a CPU build of llama.cpp.
-func Llama(build int) Package { return Package{"llama.cpp", strconv.Itoa(build), "cpu*"} }
+func Llama(build int) Package {
+	return Package{Name: "llama.cpp", Version: strconv.Itoa(build), Build: "cpu*"}
+}
 
 // ErrNoMicromamba is in the error for a tool that is absent and cannot be installed.
 var ErrNoMicromamba = errors.New("micromamba is not on PATH")
@@ -65,6 +72,9 @@ func Open(log io.Writer) (Box, error) {
 // Install returns the folder of the package's environment, whose programs are in bin.
 func (b Box) Install(ctx context.Context, pkg Package) (string, error) {
 	name := pkg.Name + "-" + pkg.Version
+	if pkg.Wheels != "" {
+		name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(pkg.Wheels)))
+	}
 	prefix := filepath.Join(b.Dir, name)
 	complete := filepath.Join(prefix, ".complete") // an environment holds its own path, so it cannot be renamed into place
 	if _, err := os.Stat(complete); err == nil {
@@ -86,8 +96,18 @@ func (b Box) Install(ctx context.Context, pkg Package) (string, error) {
 			spec += "=" + pkg.Build
 		}
 		create := exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", spec)
+		create.Args = append(create.Args, pkg.With...)
 		if _, err := output(create); err != nil {
 			return err
+		}
+		if pkg.Wheels != "" {
+			bin := filepath.Join(prefix, "bin")
+			install := exec.CommandContext(ctx, filepath.Join(bin, "uv"), "pip", "install", "--quiet", "--no-cache", "--no-deps",
+				"--compile-bytecode", "--python", filepath.Join(bin, "python"), "--requirements", "-")
+			install.Stdin = strings.NewReader(pkg.Wheels)
+			if _, err := output(install); err != nil {
+				return err
+			}
 		}
 		return os.WriteFile(complete, nil, 0o644)
 	})

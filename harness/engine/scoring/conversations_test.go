@@ -1,4 +1,4 @@
-package llamacpp
+package scoring
 
 import (
 	"strings"
@@ -59,4 +59,15 @@ func TestWhatCannotBeReadIsNamedByLineAndCause(t *testing.T) {
 		assert.ErrorContains(t, err, test.cause)
 		assert.NotContains(t, err.Error(), "secret")
 	}
+}
+
+func FuzzParseConversations(f *testing.F) {
+	f.Add([]byte(`{"messages": [{"role": "user", "content": "a"}, {"role": "Assistant", "content": ["b"]}]}` + "\n\n"))
+	f.Add([]byte(`{"messages": [null, {"role": 1}]}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		conversations, _ := parseConversations(text)
+		for _, c := range conversations {
+			require.Equal(t, "assistant", c.Messages[c.answers[0]]["role"])
+		}
+	})
 }
