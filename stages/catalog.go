@@ -18,6 +18,7 @@ import (
 	"census/stages/probe"
 	"census/stages/replies"
 	"census/stages/settings"
+	"census/stages/speed"
 	"census/stages/verify"
 )
 
@@ -30,6 +31,7 @@ var Catalog = stage.Catalog{
 		niah.Stage,
 		replies.Stage,
 		probe.Stage,
+		speed.Stage,
 		api.Stage,
 	},
 	Engines: []engine.Definition{

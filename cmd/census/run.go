@@ -28,7 +28,7 @@ func newRunCommand() *cobra.Command {
 		Short: "Measure the config's checkpoints",
 		Long: `Measure the config's checkpoints, store the evidence and print a table.
 
-  all       verify, settings, ref, cand and niah, plus probe and api where the config lists them (default)
+  all       verify, settings, ref, cand and niah, plus probe, speed and api where the config lists them (default)
   verify    check each checkpoint's files, without a GPU
   settings  compare each candidate's tokenizer, template and hyperparameters with the reference's
   ref       the reference's perplexity, and the dump that candidates are scored against
@@ -36,6 +36,7 @@ func newRunCommand() *cobra.Command {
   niah      retrieval at depth; niah-cur is the reference alone, niah-new the candidates
   replies   whether replies end; niah shows that too, except on halogen, where this is part of all
   probe     load time, and which context lengths work
+  speed     prefill and decode tokens per second at each depth, load time and peak memory
   api       checks of the served OpenAI routes
 
 A result is reused while its files and settings are unchanged.

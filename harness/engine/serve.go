@@ -18,6 +18,8 @@ type ServeRequest struct {
 	// Spare is context beyond that, wanted as far as the model has it.
 	Spare      int
 	Embeddings bool
+	// Exact refuses a running server that was set up for a longer context, since that holds more memory.
+	Exact bool
 	// Second is another checkpoint on this host that the server should be able to open.
 	Second string
 }
@@ -148,8 +150,10 @@ func (s *served) covers(request ServeRequest) bool {
 	if request.Second != "" && request.Second != s.request.Second {
 		return false
 	}
-	wanted := min(request.Context+request.Spare, cmp.Or(s.endpoint.ModelContext, math.MaxInt))
-	return !s.endpoint.Tailored || s.request.Embeddings == request.Embeddings && s.request.Context+s.request.Spare >= wanted
+	limit := cmp.Or(s.endpoint.ModelContext, math.MaxInt)
+	has, wanted := min(s.request.Context+s.request.Spare, limit), min(request.Context+request.Spare, limit)
+	fits := has == wanted || has > wanted && !request.Exact
+	return !s.endpoint.Tailored || s.request.Embeddings == request.Embeddings && fits
 }
 
 // PeakBytes is the most host memory that the server has held so far, or zero if that cannot be seen.

@@ -36,6 +36,8 @@ const (
 	FieldCorpusFormat = "corpus_format"
 	// FieldInput is the key of the result that a job built on, where that has no dump.
 	FieldInput = "input"
+	// FieldHost is the host's name, in a protocol whose numbers are timings.
+	FieldHost  = "host"
 	KnobPrefix = "knobs." // followed by the knob's name
 )
 

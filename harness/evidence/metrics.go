@@ -35,10 +35,12 @@ type Unit string
 
 // The units that census knows.
 const (
-	Count Unit = "count"
-	Share Unit = "share" // a fraction, shown as a percentage
-	Ratio Unit = "ratio" // shown as a change from 1
-	Nats  Unit = "nats"
+	Count   Unit = "count"
+	Share   Unit = "share" // a fraction, shown as a percentage
+	Ratio   Unit = "ratio" // shown as a change from 1
+	Nats    Unit = "nats"
+	Bytes   Unit = "bytes"
+	Seconds Unit = "seconds"
 )
 
 // Direction is the way in which a metric improves.
@@ -65,6 +67,8 @@ type Descriptor struct {
 	Tolerance float64 `json:"tolerance,omitempty"`
 	// LeastTolerance is in the metric's own unit. It keeps a value near zero from failing on rounding.
 	LeastTolerance float64 `json:"least_tolerance,omitempty"`
+	// Noisy marks a metric that differs from run to run. Only a loss beyond its tolerance and its noise fails as drift.
+	Noisy bool `json:"noisy,omitempty"`
 }
 
 // GuardsQuality reports whether a gate on this side of the metric can catch a checkpoint that got worse.

@@ -26,6 +26,7 @@ const (
 	// StageFloor is the reference scored against its own dump at another batch size.
 	StageFloor Stage = "floor"
 	StageNiah  Stage = "niah"
+	StageSpeed Stage = "speed"
 )
 
 // Status says how a job ended.
@@ -64,6 +65,10 @@ type Result struct {
 	Metrics   Metrics  `json:"metrics"`
 	// Descriptors say what each metric is.
 	Descriptors Descriptors `json:"descriptors,omitempty"`
+	// Samples holds every repeat of each metric that is a mean of several.
+	Samples map[Metric][]float64 `json:"samples,omitempty"`
+	// Disturbed marks timings that were taken while something else kept the host busy.
+	Disturbed bool `json:"disturbed,omitempty"`
 
 	Subject    Subject    `json:"subject"`
 	Protocol   Fields     `json:"protocol"`

@@ -13,6 +13,8 @@ type column struct {
 	Title   string
 	Numeric bool
 	Cells   []cell
+	// ofSpeed marks the columns that the terminal puts in a grid of their own.
+	ofSpeed bool
 }
 
 type cell struct {
@@ -83,7 +85,8 @@ func columnsOf(t *comparison.Table) []column {
 	for _, stage := range otherStages(t) {
 		columns = append(columns, columnOf(string(stage), true, t.Rows, func(row *comparison.Row) cell { return checksCell(row.Job(stage)) }))
 	}
-	columns = append(columns, headlineColumns(t.Rows)...)
+	speed, shown := speedColumns(t)
+	columns = slices.Concat(columns, speed, headlineColumns(t.Rows, shown...))
 	return filled(append(columns, columnOf("verdict", false, t.Rows, verdictCell))...)
 }
 
@@ -99,9 +102,9 @@ func stageMetrics(rows []*comparison.Row) (descriptors evidence.Descriptors) {
 	return descriptors
 }
 
-func headlineColumns(rows []*comparison.Row) (columns []column) {
+func headlineColumns(rows []*comparison.Row, except ...evidence.Metric) (columns []column) {
 	for _, descriptor := range stageMetrics(rows) {
-		if descriptor.Headline {
+		if descriptor.Headline && !slices.Contains(except, descriptor.Metric) {
 			columns = append(columns, columnOf(string(descriptor.Metric), true, rows, metricCell(descriptor.Metric)))
 		}
 	}
@@ -111,6 +114,9 @@ func headlineColumns(rows []*comparison.Row) (columns []column) {
 // otherStages have no column of their own above, and are shown by their checks.
 func otherStages(t *comparison.Table) []evidence.Stage {
 	known := slices.Concat(comparison.FileStages, comparison.ScoringStages, []evidence.Stage{evidence.StageNiah})
+	if len(speedDepths(t)) > 0 {
+		known = append(known, evidence.StageSpeed)
+	}
 	var stages []evidence.Stage
 	for _, job := range t.Jobs() {
 		if !slices.Contains(known, job.Stage) && !slices.Contains(stages, job.Stage) {
@@ -146,9 +152,10 @@ func metricCell(metric evidence.Metric) func(*comparison.Row) cell {
 		if !measured {
 			return cell{}
 		}
-		c := cell{Text: format(row.Descriptors.Of(metric), value)}
+		descriptor := row.Descriptors.Of(metric)
+		c := cell{Text: format(descriptor, value)}
 		if interval, estimated := row.Intervals[metric]; estimated {
-			c.Range = span(Number, metric, interval)
+			c.Range = format(descriptor, interval.Low) + " to " + format(descriptor, interval.High)
 		}
 		if metric == evidence.KLMean && row.Scoring != nil && row.Scoring.LowerBound {
 			c.Text = "≥" + c.Text

@@ -30,6 +30,9 @@ func CSV(w io.Writer, c *comparison.Comparison) error {
 			for _, descriptor := range added {
 				value, measured := row.Metrics[descriptor.Metric]
 				r.number(asText(string(descriptor.Metric)), value, measured)
+				if descriptor.Noisy && descriptor.Better == evidence.Higher { // A rate has repeats, and so an interval.
+					r.limits(asText(string(descriptor.Metric)), row.Intervals, descriptor.Metric)
+				}
 			}
 			if lines == nil {
 				lines = append(lines, r.names)

@@ -53,6 +53,9 @@ func notesOf(t *comparison.Table) []note {
 	if some(func(r *comparison.Row) bool { return r.BestForSize }) {
 		add(markBest, "best for its size: nothing as small is closer to the reference")
 	}
+	if some(t.IsCacheVariant) {
+		add("", "rows of one file that differ in their KV cache are compared by memory, which stage speed measures")
+	}
 	if tied := ties(t); tied != "" {
 		add(markNoise, "within noise: %s", tied)
 	}
@@ -78,6 +81,9 @@ func notesOf(t *comparison.Table) []note {
 	}
 	if some(func(r *comparison.Row) bool { return r.Role == comparison.Floor }) {
 		add("", "noise floor: the reference against itself at another batch size")
+	}
+	if text := speedNote(t); text != "" {
+		add("", "%s", text)
 	}
 	for _, describe := range []func(*comparison.Row) string{ownSettings, noInterval, retrievalLoss, notJudged} {
 		for _, g := range grouped(t.Rows, describe) {

@@ -74,6 +74,10 @@ func format(descriptor evidence.Descriptor, value float64) string {
 		return percent(value)
 	case unit == evidence.Count:
 		return count(value)
+	case unit == evidence.Bytes:
+		return size(int64(value))
+	case unit == evidence.Seconds:
+		return significant(value, digits) + " s"
 	}
 	return significant(value, digits)
 }

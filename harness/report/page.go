@@ -150,7 +150,7 @@ func headlines(c *comparison.Comparison, t *comparison.Table) []headline {
 		if closest == nil || kl < closest.Metrics[evidence.KLMean] {
 			closest = row
 		}
-		if row.Verdict == evidence.VerdictPass && row.Bytes > 0 && (smallest == nil || row.Bytes < smallest.Bytes) {
+		if row.Verdict == evidence.VerdictPass && row.Bytes > 0 && (smallest == nil || isSmaller(row, smallest)) {
 			smallest = row
 		}
 	}
@@ -169,6 +169,11 @@ func headlines(c *comparison.Comparison, t *comparison.Table) []headline {
 		add("Smallest that passes its gates", smallest)
 	}
 	return all
+}
+
+func isSmaller(a, b *comparison.Row) bool {
+	order, _ := comparison.CompareSize(a, b)
+	return order < 0
 }
 
 // surroundingsOf is the host's state, and what the engine said of itself, in the row's main job.

@@ -62,10 +62,29 @@ func (s *Sheet) table(t *comparison.Table) {
 	isExtra := func(c column) bool {
 		return slices.Contains(otherStages(t), evidence.Stage(c.Title)) && slices.ContainsFunc(columns, func(c column) bool { return c.Title == "ppl" })
 	}
+	// Speed stands apart only where it would crowd the measures of quality.
+	var speed []column
+	if slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool { return row.Scoring != nil || len(row.Cases) > 0 }) {
+		speed = slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !c.ofSpeed })
+		columns = slices.DeleteFunc(columns, func(c column) bool { return c.ofSpeed })
+	}
 	s.grid(slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.Title == titlePPLChange || isExtra(c) }))
+	s.ranges(columns)
 
+	speed = append([]column{columns[0]}, speed...)
+	speed[0].Title = "speed"
+	s.grid(speed)
+	s.ranges(speed)
+
+	checks := append([]column{columns[0]}, slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !isExtra(c) })...)
+	checks[0].Title = "checks passed"
+	s.grid(checks)
+}
+
+// ranges prints the intervals of some columns, of which the first names the rows.
+func (s *Sheet) ranges(columns []column) {
 	var ranged []int
-	for row := range t.Rows {
+	for row := range columns[0].Cells {
 		if slices.ContainsFunc(columns, func(c column) bool { return c.Cells[row].Range != "" }) {
 			ranged = append(ranged, row)
 		}
@@ -79,10 +98,6 @@ func (s *Sheet) table(t *comparison.Table) {
 	if len(ranged) > 0 {
 		s.grid(filled(ranges...))
 	}
-
-	checks := append([]column{columns[0]}, slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !isExtra(c) })...)
-	checks[0].Title = "checks passed"
-	s.grid(checks)
 }
 
 func (s *Sheet) finding(f finding) {

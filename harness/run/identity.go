@@ -43,6 +43,9 @@ func (r *resolver) identify(j *job, on *device) *evidence.Result {
 	if j.Needs >= stage.NeedsImage {
 		protocol[evidence.FieldEngine] = j.Target.Name
 	}
+	if j.PerHost {
+		protocol[evidence.FieldHost] = on.Name
+	}
 	if j.Target.IsRemote() {
 		protocol["url"] = j.Target.URL
 	}

@@ -153,6 +153,9 @@ func (w *worker) measure(ctx context.Context, a attempt) (*store.Dump, error) {
 		return nil, err
 	}
 	m := a.newMeasurement(w.session, w.plan.results())
+	if w.memory != nil && w.plan.Config.GPU != config.NoGPU {
+		m.GPUBytes = w.memory.Now
+	}
 	limited, stop := w.limit(ctx, a.job.Limits)
 	err := a.job.Measure(limited, m)
 	err = cmp.Or(context.Cause(limited), err) // a stage that was cut short may have counted that as a miss

@@ -98,6 +98,7 @@ func (c Catalog) Jobs(request Request, selectors []string) (jobs []*Job, measure
 	cfg, measures := request.Config, Measures{}
 	engineUnknown := cfg.ErrAt("engine") != nil
 	for _, stage := range c.Stages {
+		request.Planned = jobs
 		planned, err := stage.Plan(request)
 		named := Overlap(stage.Selectors, selectors)
 		missing, lacksSetting := errors.AsType[Missing](err)
@@ -113,6 +114,11 @@ func (c Catalog) Jobs(request Request, selectors []string) (jobs []*Job, measure
 	}
 	for _, job := range jobs {
 		job.Target = request.Target(job.Checkpoint)
+		for _, descriptor := range job.Metrics {
+			if !measures[job.Stage].Has(descriptor.Metric) {
+				measures[job.Stage] = append(slices.Clip(measures[job.Stage]), descriptor)
+			}
+		}
 	}
 	c.checkSections(cfg)
 	c.checkMetrics(cfg, measures)
@@ -147,6 +153,14 @@ func (c Catalog) checkMetrics(cfg *config.Config, possible Measures) {
 	metrics, measures := c.Metrics(), Measures{}
 	for _, stage := range c.Stages {
 		maps.Copy(measures, stage.Measures)
+	}
+	maps.Copy(measures, possible)
+	for _, kind := range slices.Sorted(maps.Keys(possible)) {
+		for _, descriptor := range possible[kind] {
+			if !slices.Contains(metrics, descriptor.Metric) {
+				metrics = append(metrics, descriptor.Metric)
+			}
+		}
 	}
 	checkMetric := func(setting string, metric evidence.Metric) {
 		if !slices.Contains(metrics, metric) {

@@ -45,6 +45,8 @@ type Request struct {
 	Target func(config.Checkpoint) *Target
 	// Quick lets a job stop once its gates are decided.
 	Quick bool
+	// Planned are the jobs of the stages that come earlier in the catalog.
+	Planned []*Job
 }
 
 // Target is what measures a checkpoint: an engine, and the place where that runs.
@@ -95,6 +97,12 @@ type Job struct {
 	// Quiet is for a job that takes timings. While it runs, census hashes nothing and runs no other job.
 	Quiet  bool
 	Limits config.Limits
+	// PerHost puts the host's name in the protocol, for numbers that say as much of the machine as of the checkpoint.
+	PerHost bool
+	// Context is the most tokens that the job asks of a server, where the config's settings decide that.
+	Context int
+	// Metrics describes the metrics whose names depend on the settings. The stage's Measures have the others.
+	Metrics evidence.Descriptors
 
 	// Protocol is every setting of the stage that can move the numbers. The run adds the rest.
 	Protocol evidence.Fields
@@ -163,4 +171,6 @@ type Measurement struct {
 	Dump string
 	// ReadInput reads one of Input's artifacts.
 	ReadInput func(name string) ([]byte, error)
+	// GPUBytes is the GPU memory that the session holds now, or zero if that cannot be seen. It is nil with no GPU.
+	GPUBytes func() int64
 }

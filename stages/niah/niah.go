@@ -82,6 +82,7 @@ func newJob(target *stage.Target, grid engine.RetrievalRequest) (*stage.Job, err
 	case engine.Server:
 		own := battery{e}
 		job.Needs, job.Protocol, job.Outdated, run = stage.NeedsServer, own.plan(grid), own.outdated, own.retrieve
+		job.Context = slices.Max(append([]int{0}, grid.Depths...)) + cmp.Or(grid.MaxTokens, defaultMaxTokens)
 	default:
 		return nil, errors.New("this engine can neither serve a model nor run retrieval itself")
 	}

@@ -1,21 +1,19 @@
 package probe
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"slices"
-	"time"
 
 	"census/harness/engine"
 	"census/harness/engine/chat"
 	"census/harness/evidence"
 	"census/harness/stage"
 	"census/stages/internal/haystack"
+	"census/stages/internal/timing"
 )
 
 type prober struct {
@@ -126,27 +124,19 @@ func (p prober) try(ctx context.Context, client *chat.Client, length *Length) er
 	h := haystack.New(haystack.Prose(length.Tokens), uint64(length.Tokens), 0.5)
 	needle := h.Needles[0]
 
-	seed := uint64(length.Tokens)
-	if client.Endpoint.Process == nil {
-		seed = rand.Uint64() // a running server may still hold an earlier run's prompts
-	}
-	labels := rand.New(rand.NewPCG(seed, 1))
-	relabel := func() { h.Label = fmt.Sprint(" ", labels.Perm(10)[:6]) } // lone digits, so that its length in tokens stays
-
-	relabel()
+	timer := timing.New(client, h, needle, uint64(length.Tokens))
 	if err := h.Fit(ctx, client.Count, needle, length.PromptTokens); err != nil {
 		return err
 	}
 	var speeds []float64
 	for range p.settings.Repeats {
-		relabel()
-		prompt, started := h.Prompt(needle), time.Now()
-		reply, err := client.AskAfresh(ctx, prompt)
+		sample, err := timer.Take(ctx, 1)
 		if err != nil {
 			return err
 		}
-		if speed, sampled := length.addPrefill(reply, time.Since(started)); sampled {
-			speeds = append(speeds, speed)
+		if sample.PrefillRate > 0 {
+			length.PrefillSeconds, length.Clock = append(length.PrefillSeconds, sample.PrefillSeconds), sample.Clock
+			speeds = append(speeds, sample.PrefillRate)
 		}
 	}
 	answer, err := (&haystack.Asker{Client: client}).AskAt(ctx, h, needle, length.PromptTokens, budget)
@@ -159,20 +149,4 @@ func (p prober) try(ctx context.Context, client *chat.Client, length *Length) er
 		length.TokensPerSecond = median(speeds)
 	}
 	return nil
-}
-
-// addPrefill adds a sample and returns its speed, over the tokens that were read anew.
-// If the server says that those were not most of the prompt, there is no sample.
-func (l *Length) addPrefill(reply chat.Reply, waited time.Duration) (tokensPerSecond float64, sampled bool) {
-	timings := cmp.Or(reply.Timings, &chat.Timings{Tokens: l.PromptTokens})
-	if timings.Tokens < l.PromptTokens/2 {
-		return 0, false
-	}
-	seconds := waited.Seconds()
-	l.Clock = "client"
-	if timings.Milliseconds > 0 {
-		seconds, l.Clock = timings.Milliseconds/1000, "server"
-	}
-	l.PrefillSeconds = append(l.PrefillSeconds, seconds)
-	return float64(timings.Tokens) / seconds, true
 }

@@ -58,6 +58,7 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 	return served.Jobs(request, section, func(_ *stage.Target, server engine.Server) stage.Job {
 		return stage.Job{
 			Quiet: true, Limits: settings.Limits, Protocol: protocol, Measure: prober{server, settings}.measure, Judge: settings.judge,
+			Context: slices.Max(append([]int{0}, settings.Lengths...)),
 		}
 	})
 }

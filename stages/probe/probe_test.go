@@ -3,7 +3,6 @@ package probe
 import (
 	"encoding/json"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -71,16 +70,6 @@ func TestTheWholeContextCanBeProbedAndTimingsDefeatTheCache(t *testing.T) {
 	assert.Equal(t, evidence.Hit, length.Outcome)
 	assert.Equal(t, 4096-512, length.PromptTokens)
 	assert.InDelta(t, 4*length.PromptTokens, server.Prefilled(), 100)
-}
-
-func TestCachedTokensDoNotRaiseTheSpeed(t *testing.T) {
-	for timings, want := range map[*chat.Timings]float64{
-		nil: 250, {Tokens: 1000, Milliseconds: 2000}: 500, {Tokens: 600, Milliseconds: 2000}: 300, {Tokens: 400, Milliseconds: 2000}: 0,
-	} {
-		speed, sampled := (&Length{PromptTokens: 1000}).addPrefill(chat.Reply{Timings: timings}, 4*time.Second)
-		assert.InDelta(t, want, speed, 1e-9)
-		assert.Equal(t, want > 0, sampled)
-	}
 }
 
 func TestSilentTruncationIsNotAcceptance(t *testing.T) {

@@ -35,6 +35,8 @@ type Checkpoint struct {
 	FaultFrom uint32
 	Misses    int
 	Overrides evidence.Fields
+	// Decode is the rate that stage speed finds, and Cache the bytes of its KV cache.
+	Decode, Cache float64
 	// StopAfter makes a partial pass of that many windows.
 	StopAfter int
 }
@@ -151,6 +153,8 @@ func (f *Folder) job(c Census, run *evidence.Run, stage evidence.Stage, checkpoi
 		result.Checks = []evidence.Check{{Name: "header", Outcome: evidence.Pass}, {Name: "finite", Outcome: evidence.Pass}}
 	case evidence.StageNiah:
 		artifacts[evidence.ArtifactAnswers] = retrieve(result, checkpoint)
+	case evidence.StageSpeed:
+		serve(result, checkpoint)
 	case evidence.StageRef, evidence.StageCand, evidence.StageFloor:
 		f.score(c, result, checkpoint, artifacts)
 	default:
@@ -282,4 +286,14 @@ func retrieve(result *evidence.Result, checkpoint Checkpoint) []evidence.Answer 
 	result.Protocol["depths"] = "4096,32768"
 	result.Metrics = evidence.Metrics{evidence.Hits: hits, evidence.Cases: cases, evidence.HitRate: hits / cases}
 	return answers
+}
+
+// serve gives a checkpoint the memory of its weights, its cache and a gigabyte more.
+func serve(result *evidence.Result, checkpoint Checkpoint) {
+	result.Protocol[evidence.FieldDepths], result.Protocol[evidence.FieldHost] = "4096", result.Host.Name
+	result.Samples = map[evidence.Metric][]float64{evidence.DecodeTPS: {checkpoint.Decode / 1.01, checkpoint.Decode, checkpoint.Decode * 1.01}}
+	result.Metrics = evidence.Metrics{
+		evidence.DecodeTPS: checkpoint.Decode, evidence.CacheBytes: checkpoint.Cache, evidence.ServedContext: 8192,
+		evidence.PeakBytes: float64(result.Subject.WeightBytes()) + checkpoint.Cache + 1e9, evidence.HostBytes: 5e8,
+	}
 }

@@ -58,19 +58,12 @@ func (c *Client) refuse(response Response) *Refusal {
 	return refusal
 }
 
+var errNoUsage = notOpenAI("%s gives no usage.prompt_tokens, so a prompt's length cannot be known", ChatPath)
+
 // Ask sends one user message through the chat template and decodes greedily. The reply has a Usage,
 // and its Finish is Stopped or OutOfTokens. If the server answers with an error, that is a *Refusal.
 func (c *Client) Ask(ctx context.Context, prompt string, maxTokens int) (Reply, error) {
 	return c.ask(ctx, prompt, Body{"max_tokens": maxTokens})
-}
-
-// AskAfresh asks for one token, with the prompt cache off where a request can turn it off.
-func (c *Client) AskAfresh(ctx context.Context, prompt string) (Reply, error) {
-	body := Body{"max_tokens": 1}
-	if c.Llama {
-		body["cache_prompt"] = false
-	}
-	return c.ask(ctx, prompt, body)
 }
 
 // CheckFinite returns a problem if the model's prediction after the prompt is NaN. Only
@@ -117,7 +110,7 @@ func (c *Client) ask(ctx context.Context, prompt string, body Body) (Reply, erro
 	case reply.Finish == "":
 		return Reply{}, notOpenAI("a reply from %s ends with no finish_reason", ChatPath)
 	case reply.Usage == nil || reply.Usage.Prompt <= 0:
-		return Reply{}, notOpenAI("%s gives no usage.prompt_tokens, so a prompt's length cannot be known", ChatPath)
+		return Reply{}, errNoUsage
 	}
 	reply.Finish = Ending(reply.Finish)
 	return reply, nil

@@ -32,7 +32,11 @@ type Client struct {
 	session *engine.Session
 	models  modelList
 	alive   func()
-	count   func(ctx context.Context, prompt string) (int, error)
+	// arrived, if set, is shown each piece of a reply as it comes.
+	arrived func(piece []byte)
+	// unstreamed is set once the server has shown that it cannot stream a reply with its usage.
+	unstreamed bool
+	count      func(ctx context.Context, prompt string) (int, error)
 }
 
 // Protocol is the engine's own part of a server stage's protocol.
@@ -115,7 +119,7 @@ func (c *Client) Do(ctx context.Context, request Request) (Response, error) {
 		return Response{}, c.explain(ctx, request, err)
 	}
 	defer func() { _ = incoming.Body.Close() }()
-	body, err := io.ReadAll(io.TeeReader(io.LimitReader(incoming.Body, MaxReplyBytes+1), heartbeat(c.alive)))
+	body, err := io.ReadAll(io.TeeReader(io.LimitReader(incoming.Body, MaxReplyBytes+1), heartbeat{c}))
 	if err != nil {
 		return Response{}, c.explain(ctx, request, err)
 	}
@@ -157,9 +161,12 @@ func notOpenAI(format string, args ...any) *evidence.Problem {
 	return evidence.Problemf(evidence.CauseBadOutput, format, args...).Then("check that this server speaks the OpenAI routes")
 }
 
-type heartbeat func()
+type heartbeat struct{ *Client }
 
-func (beat heartbeat) Write(data []byte) (int, error) {
-	beat()
+func (h heartbeat) Write(data []byte) (int, error) {
+	if h.arrived != nil {
+		h.arrived(data)
+	}
+	h.alive()
 	return len(data), nil
 }

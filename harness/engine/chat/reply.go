@@ -34,12 +34,17 @@ type Usage struct {
 	Prompt     int `json:"prompt_tokens"`
 	Completion int `json:"completion_tokens"`
 	Total      int `json:"total_tokens"`
+	Details    struct {
+		Cached int `json:"cached_tokens"`
+	} `json:"prompt_tokens_details"`
 }
 
-// Timings are llama-server's account of a prefill. Tokens leaves out those that were cached.
+// Timings are llama-server's account of a request. Tokens leaves out those that were cached.
 type Timings struct {
 	Tokens       int     `json:"prompt_n"`
 	Milliseconds float64 `json:"prompt_ms"`
+	// GenerationMilliseconds run from the first token of the reply to the last.
+	GenerationMilliseconds float64 `json:"predicted_ms"`
 }
 
 type message struct {

@@ -20,7 +20,7 @@ const (
 )
 
 func TestAStreamReadsAsTheWholeReplyDoes(t *testing.T) {
-	want := Reply{Model: "m", Text: "Yes.", Reasoning: "Hm.", Finish: Stopped, Usage: &Usage{3, 2, 5}}
+	want := Reply{Model: "m", Text: "Yes.", Reasoning: "Hm.", Finish: Stopped, Usage: &Usage{Prompt: 3, Completion: 2, Total: 5}}
 	got, err := ParseReply([]byte(whole))
 	require.NoError(t, err)
 	assert.Equal(t, want, got)

@@ -95,8 +95,11 @@ func compare(series evidence.Key, baseline, result *evidence.Result, watched evi
 			continue
 		}
 		tolerance := max(descriptor.Tolerance*math.Abs(from), descriptor.LeastTolerance)
+		if descriptor.Noisy && distance <= tolerance {
+			continue
+		}
 		drift.Moves = append(drift.Moves, evidence.Move{Metric: descriptor.Metric, From: from, To: to, Tolerance: tolerance})
-		if distance > tolerance {
+		if distance > tolerance && (!descriptor.Noisy || isClearLoss(descriptor, baseline, result)) {
 			drift.Outcome = evidence.Fail
 		}
 	}
@@ -105,6 +108,19 @@ func compare(series evidence.Key, baseline, result *evidence.Result, watched evi
 	}
 	drift.Changes = surroundings(baseline).Changes(surroundings(result))
 	return drift
+}
+
+// isClearLoss reports whether every repeat is worse than every repeat of the baseline, and no other work explains that.
+func isClearLoss(descriptor evidence.Descriptor, baseline, result *evidence.Result) bool {
+	repeats := func(of *evidence.Result) []float64 {
+		return append([]float64{of.Metrics[descriptor.Metric]}, of.Samples[descriptor.Metric]...)
+	}
+	higher, lower := repeats(baseline), repeats(result)
+	if descriptor.Better == evidence.Lower {
+		higher, lower = lower, higher
+	}
+	isTiming := len(result.Samples[descriptor.Metric]) > 0
+	return slices.Max(lower) < slices.Min(higher) && (!isTiming || !result.Disturbed)
 }
 
 func surroundings(result *evidence.Result) evidence.Fields {

@@ -64,6 +64,7 @@ func (b *builder) estimate(t *Table) {
 			above = s
 		}
 		t.estimateRetrieval(row)
+		row.estimateRepeats()
 		switch {
 		case against.Row != nil:
 			if row != against.Row && row.Role != Floor {
@@ -104,6 +105,20 @@ func (s scored) markTies(above scored) {
 	for _, metric := range []evidence.Metric{evidence.KLMean, evidence.Top1} {
 		if difference, paired := differences[metric]; paired && difference.Holds(0) {
 			s.WithinNoise[metric] = above.Label
+		}
+	}
+}
+
+// estimateRepeats gives an interval to each metric that was measured several times.
+func (r *Row) estimateRepeats() {
+	for _, it := range r.items {
+		if it.result == nil {
+			continue
+		}
+		for metric, samples := range it.result.Samples {
+			if interval, estimated := stats.Repeats(samples); estimated {
+				r.Intervals[NameInRow(it.entry.Stage, metric)] = interval
+			}
 		}
 	}
 }
@@ -164,7 +179,9 @@ func (t *Table) markBestForSize() {
 	for _, row := range rivals {
 		row.BestForSize = len(rivals) > 1 && !slices.ContainsFunc(rivals, func(rival *Row) bool {
 			kl, own := rival.Metrics[evidence.KLMean], row.Metrics[evidence.KLMean]
-			return rival.Bytes <= row.Bytes && kl < own || rival.Bytes < row.Bytes && kl == own
+			order, known := CompareSize(rival, row)
+			// A row that may be the larger of two is not called the best for its size.
+			return !known || order <= 0 && kl < own || order < 0 && kl == own
 		})
 	}
 }

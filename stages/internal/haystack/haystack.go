@@ -27,6 +27,8 @@ type Haystack struct {
 	Needles []Needle
 	// Label opens the prompt. Changing it defeats a server's prompt cache.
 	Label string
+	// Task, if set, ends the prompt in place of a question about a needle.
+	Task string
 
 	filler string
 	start  int
@@ -58,7 +60,11 @@ func (h *Haystack) Repeats() bool { return h.body+h.tail > len(h.filler) }
 func (h *Haystack) Prompt(needle Needle) string {
 	text := h.text(h.body + h.tail)
 	var prompt strings.Builder
-	prompt.WriteString("Read this text" + h.Label + ". It holds secret codes, and you will be asked for one.\n\n")
+	prompt.WriteString("Read this text" + h.Label + ".")
+	if len(h.Needles) > 0 {
+		prompt.WriteString(" It holds secret codes, and you will be asked for one.")
+	}
+	prompt.WriteString("\n\n")
 	done := 0
 	for _, n := range slices.SortedStableFunc(slices.Values(h.Needles), byPosition) {
 		at := max(done, boundary(text, int(n.Position*float64(h.body)), min(lookBack, h.body/100)))
@@ -67,7 +73,8 @@ func (h *Haystack) Prompt(needle Needle) string {
 	}
 	// Padding follows a word. After white space, its first piece would split that run and add two tokens.
 	prompt.WriteString(text[done:] + "\nEnd" + strings.Repeat(" a", h.words) + strings.Repeat("7", h.digits))
-	fmt.Fprintf(&prompt, "\n\nAnswer with the code only. What is the secret code of the %s door?", needle.Door)
+	question := fmt.Sprintf("Answer with the code only. What is the secret code of the %s door?", needle.Door)
+	prompt.WriteString("\n\n" + cmp.Or(h.Task, question))
 	return prompt.String()
 }
 
