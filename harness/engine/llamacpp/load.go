@@ -29,6 +29,27 @@ var loadFacts = sync.OnceValue(func() map[string]*regexp.Regexp {
 // A device's description may hold brackets, and its bus address may follow in others.
 var deviceLine = regexp.MustCompile(`using device ((?:(?:ROCm|CUDA|Vulkan|MTL)\d+|Metal)(?: \(.*?\))?)(?: \([^()]*\))? - |\b((?:(?:ROCm|CUDA|Vulkan|MTL)\d+|Metal)) (?:model )?buffer size`)
 
+// Under `split-mode: tensor` the model goes to one device called Meta(CUDA0,CUDA1), or in some builds just Meta().
+// Its members are listed before that, unless the knob `device` named them.
+var (
+	memberLine = regexp.MustCompile(`: - device \d+: ((?:ROCm|CUDA|Vulkan|MTL)\d+ \(.*\))$`)
+	metaDevice = regexp.MustCompile(`using device Meta\(((?:,?(?:ROCm|CUDA|Vulkan|MTL)\d+)+)\)`)
+)
+
+// devicesIn lists the GPUs that a line says are used.
+func devicesIn(line string) []string {
+	if match := deviceLine.FindStringSubmatch(line); match != nil {
+		return []string{match[1] + match[2]}
+	}
+	if match := memberLine.FindStringSubmatch(line); match != nil {
+		return match[1:]
+	}
+	if match := metaDevice.FindStringSubmatch(line); match != nil {
+		return strings.Split(match[1], ",")
+	}
+	return nil
+}
+
 // searchedBytes is how much of a log is searched, far more than any load prints. The patterns are
 // slow, and would keep an engine that prints without end from reaching its limit for minutes.
 const searchedBytes = 8 << 20
@@ -54,8 +75,7 @@ func (l *loadLog) observe(line string) error {
 			l.facts = l.facts.With(evidence.Fields{name: strings.Join(match[1:], "/")})
 		}
 	}
-	if match := deviceLine.FindStringSubmatch(line); match != nil {
-		device := match[1] + match[2]
+	for _, device := range devicesIn(line) {
 		name, _, _ := strings.Cut(device, " ")
 		if !slices.ContainsFunc(l.devices, func(known string) bool { return strings.HasPrefix(known+" ", name+" ") }) {
 			l.devices = append(l.devices, device)

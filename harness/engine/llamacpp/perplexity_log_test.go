@@ -75,6 +75,9 @@ func TestAGPUMustHaveADeviceAndLayers(t *testing.T) {
 		{device + none, "999", config.ROCm, evidence.CauseGPUUnused},
 		{device + all, "999", config.Vulkan, evidence.CauseGPUUnused},
 		{all, "999", config.ROCm, evidence.CauseGPUUnused},
+		{"f: using device Meta(CUDA0,CUDA1) (Meta(A,B)) (unknown id) - 9 MiB free\n" + all, "999", config.CUDA, ""},
+		{"f: - device 0: CUDA0 (A)\nf: using device Meta() (Meta()) - 9 MiB free\n" + all, "999", config.CUDA, ""},
+		{"f: using device Meta(CPU) (Meta(A)) - 9 MiB free\n" + all, "999", config.CUDA, evidence.CauseGPUUnused},
 	} {
 		_, cause := follow(c.log+rest, c.gpu, config.Knobs{knobGPULayers: c.layers})
 		assert.Equal(t, c.want, cause, c)

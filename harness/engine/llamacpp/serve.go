@@ -2,27 +2,18 @@ package llamacpp
 
 import (
 	"context"
-	"crypto/rand"
-	"net"
-	"net/http"
-	"os"
-	"path/filepath"
+	"errors"
 	"slices"
 	"strconv"
 
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/model/gguf"
-	"census/harness/runtime"
 )
 
-const (
-	socketDir  = "run/census"
-	socketName = "llama.sock" // llama-server takes a host that ends in .sock for a unix socket
-	servedName = "checkpoint"
-)
+const servedName = "checkpoint"
 
-// Serve implements engine.Server. The container has no network.
+// Serve implements engine.Server.
 func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.ServeRequest) (*engine.Endpoint, error) {
 	knobs := e.knobs(s.Checkpoint)
 	var metadata gguf.Metadata
@@ -36,29 +27,25 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 		}
 		tokens = min(tokens, limit)
 	}
-	args := append([]string{
-		"--host", s.Path(socketDir, socketName), "--alias", servedName, "--ctx-size", strconv.Itoa(tokens), "--parallel", "1",
-	}, serverDefaults(knobs, metadata, request.Embeddings)...)
-
-	dir, err := os.MkdirTemp(s.Scratch, "socket")
-	if err != nil {
-		return nil, err
-	}
+	args := append([]string{"--alias", servedName, "--ctx-size", strconv.Itoa(tokens), "--parallel", "1"},
+		serverDefaults(knobs, metadata, request.Embeddings)...)
 	log := newServerLog()
-	command := tool(s, serverProgram, knobs, args...)
-	command.Mounts = append(command.Mounts, runtime.Mount{Source: dir, Target: s.Path(socketDir), Writable: true})
-	command.Env["LLAMA_ARG_CACHE_RAM"] = "0" // recent builds would copy each finished prompt's cache into host memory
-	command.OnStdout, command.OnStderr = log.observe, log.observe
-	process, err := s.Start(ctx, command)
+	newServer := func(listen ...string) engine.Command {
+		command := tool(s, serverProgram, knobs, append(listen, args...)...)
+		command.Env["LLAMA_ARG_CACHE_RAM"] = "0" // recent builds would copy each finished prompt's cache into host memory
+		command.OnStdout, command.OnStderr = log.observe, log.observe
+		return command
+	}
+	endpoint, err := serveOnSocket(ctx, s, newServer)
+	if errors.Is(err, errNoSocket) {
+		endpoint, err = serveOnPort(ctx, s, newServer)
+	}
 	if err != nil {
 		return nil, err
 	}
-	endpoint := &engine.Endpoint{
-		URL: "http://localhost", Client: socketClient(dir), Health: "/health", Model: servedName, Process: process,
-		Tailored: true, ModelContext: limit,
-	}
+	endpoint.Health, endpoint.Model, endpoint.Tailored, endpoint.ModelContext = "/health", servedName, true, limit
 	endpoint.Loaded = func(ctx context.Context) error {
-		if err := log.await(ctx, process); err != nil {
+		if err := log.await(ctx, endpoint.Process); err != nil {
 			return err
 		}
 		endpoint.Effective, endpoint.CacheBytes = log.effective(), log.cacheBytes.Load()
@@ -94,17 +81,4 @@ func serverDefaults(knobs config.Knobs, metadata gguf.Metadata, embeddings bool)
 
 func hasAny(knobs config.Knobs, names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { _, set := knobs[name]; return set })
-}
-
-// socketClient reaches the socket through a short link to its folder, since a socket's path holds only about 100 bytes.
-func socketClient(dir string) *http.Client {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		link := "/tmp/census-dial-" + rand.Text()
-		if err := os.Symlink(dir, link); err != nil {
-			return nil, err
-		}
-		defer func() { _ = os.Remove(link) }()
-		return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(link, socketName))
-	}
-	return &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 }

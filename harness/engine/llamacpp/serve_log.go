@@ -13,7 +13,7 @@ import (
 
 var (
 	// A sliding-window or hybrid model has one such line for each kind of cache.
-	cacheLine  = regexp.MustCompile(`llama_(?:kv_cache\w*|memory_recurrent): size = +([\d.]+) MiB`)
+	cacheLine  = regexp.MustCompile(`(?:llama_(?:kv_cache\w*|memory_recurrent):|KV self) size += +([\d.]+) MiB`)
 	loadedLine = regexp.MustCompile(`: model loaded$|(?:server is )?listening on \w+://|all slots are idle`)
 )
 
