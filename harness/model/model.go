@@ -13,6 +13,8 @@ import (
 // File is a file on this host, with its evidence.File role.
 type File struct {
 	Role, Path string
+	// Name is set for a file that an engine finds by its name within a folder, since a resolved symlink has lost that.
+	Name string
 }
 
 // ShardRole is the role of a model's nth file of weights, counting from 1.
@@ -52,4 +54,12 @@ type Settings struct {
 	Content []byte
 	// Vocabulary is the number of tokens, or zero if that is unknown.
 	Vocabulary int
+}
+
+// WeighContext says how much it matters that a candidate has another context length than the reference.
+func WeighContext(reference, candidate int64) (severity evidence.Severity, effect string) {
+	if candidate > reference {
+		return evidence.Notable, "lengthens the context"
+	}
+	return evidence.Breaking, "shortens the context"
 }

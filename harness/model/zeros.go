@@ -19,6 +19,9 @@ type Tensor struct {
 // leastShare leaves out the dead rows that many sound models have.
 const leastShare = 1.0 / 32
 
+// mayBeZero names biases, and the offsets and group numbers of quantised weights.
+var mayBeZero = regexp.MustCompile(`(bias|biases|zeros|zero_point|g_idx)$`)
+
 var layerNumber = regexp.MustCompile(`\.\d+\.`)
 
 // Zeros lists the tensors that have notable zeros, and marks those that look like damage by themselves.
@@ -26,7 +29,7 @@ var layerNumber = regexp.MustCompile(`\.\d+\.`)
 func Zeros(tensors []Tensor) (found []evidence.Zeros) {
 	roleOf := func(t Tensor) string { return layerNumber.ReplaceAllString(t.Name, ".") }
 	for _, tensor := range tensors {
-		if !strings.HasSuffix(tensor.Name, "bias") && (tensor.Zeros.Torn || max(tensor.Zeros.Share, tensor.Zeros.Faint) >= leastShare) {
+		if !mayBeZero.MatchString(tensor.Name) && (tensor.Zeros.Torn || max(tensor.Zeros.Share, tensor.Zeros.Faint) >= leastShare) {
 			zeros := tensor.Zeros
 			zeros.Tensor = tensor.Name
 			zeros.Suspect = zeros.Torn || zeros.Share == 1 && (tensor.Dimensions > 1 || strings.Contains(tensor.Name, "norm"))

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"census/harness/model"
+
 	"census/harness/evidence"
 )
 
@@ -117,10 +119,9 @@ func (c comparer) weigh(key string) (severity evidence.Severity, effect string, 
 
 func weighContext(theirs, own Value) (evidence.Severity, string, Question) {
 	before, _ := theirs.Int()
-	if after, _ := own.Int(); after > before {
-		return evidence.Notable, "lengthens the context", Settled
-	}
-	return evidence.Breaking, "shortens the context", Settled
+	after, _ := own.Int()
+	severity, effect := model.WeighContext(before, after)
+	return severity, effect, Settled
 }
 
 func (c comparer) weighVocabulary(key string) (evidence.Severity, string) {

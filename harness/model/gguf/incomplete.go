@@ -13,7 +13,7 @@ func Incomplete(headers []*Header) []string {
 	}
 	s := gather(scans)
 	var reasons []string
-	for _, check := range []evidence.Check{s.checkShards().check("shards"), s.checkLengths().check("length")} {
+	for _, check := range []evidence.Check{s.checkShards().Check("shards"), s.checkLengths().Check("length")} {
 		if check.Outcome == evidence.Fail {
 			reasons = append(reasons, check.Detail)
 		}

@@ -1,6 +1,7 @@
 package gguf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -40,13 +41,12 @@ type FormatError struct {
 }
 
 func (e *FormatError) Error() string {
-	return fmt.Sprintf("%v: %s; %s", e.Reason, e.Detail, map[error]string{
+	return fmt.Sprintf("%v: %s; %s", e.Reason, e.Detail, cmp.Or(map[error]string{
 		ErrNotGGUF:   "name a .gguf file, or convert the model with llama.cpp's convert_hf_to_gguf.py",
 		ErrVersion:   "convert the model again with a current llama.cpp",
 		ErrTruncated: "download or copy it again",
-		ErrMalformed: "download or convert it again",
 		ErrLimit:     "it is probably damaged, so download or convert it again",
-	}[e.Reason])
+	}[e.Reason], "download or convert it again"))
 }
 
 func (e *FormatError) Unwrap() error { return e.Reason }

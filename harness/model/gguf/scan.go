@@ -14,6 +14,8 @@ type WeightScan struct {
 	Spoiled []Spoiled
 	// Zeros holds, by name, the tensors found so far that have stretches of zeros.
 	Zeros map[string]evidence.Zeros
+	// PackedIntegers takes integer tensors for quantised weights, and not for indices.
+	PackedIntegers bool
 
 	pending []Tensor
 	// at is the next byte, counted like a tensor's Offset.
@@ -54,7 +56,7 @@ func (s *WeightScan) Write(data []byte) (int, error) {
 		if end > s.at {
 			break
 		}
-		if zeros := s.zeros.result(); zeros.Share+zeros.Faint > 0 && !tensor.Type.isInteger() {
+		if zeros := s.zeros.result(); zeros.Share+zeros.Faint > 0 && (s.PackedIntegers || !tensor.Type.isInteger()) {
 			s.Zeros[tensor.Name] = zeros
 		}
 	}
@@ -93,6 +95,8 @@ func (l *layout) countNotFinite(blocks []byte) (count int64) {
 			blocks = float.skipFinite(blocks, l.bytes)
 		}
 		switch {
+		case float.exponent>>8 == 0:
+			count += countSet(blocks, float, l.bytes, func(data []byte) byte { return data[0] })
 		case float.exponent>>16 == 0:
 			count += countSet(blocks, float, l.bytes, le.Uint16)
 		case float.exponent>>32 == 0:
@@ -104,7 +108,7 @@ func (l *layout) countNotFinite(blocks []byte) (count int64) {
 	return count
 }
 
-func countSet[Word uint16 | uint32 | uint64](blocks []byte, f float, stride int64, load func([]byte) Word) (count int64) {
+func countSet[Word uint8 | uint16 | uint32 | uint64](blocks []byte, f float, stride int64, load func([]byte) Word) (count int64) {
 	exponent := Word(f.exponent)
 	for at := f.offset; at < int64(len(blocks)); at += stride {
 		if load(blocks[at:])&exponent == exponent {

@@ -7,8 +7,15 @@ type TensorType uint32
 
 // The types that census writes or names in code.
 const (
-	F32 TensorType = 0
-	F16 TensorType = 1
+	F32    TensorType = 0
+	F16    TensorType = 1
+	I8     TensorType = 24
+	I16    TensorType = 25
+	I32    TensorType = 26
+	I64    TensorType = 27
+	F64    TensorType = 28
+	BF16   TensorType = 30
+	F8E4M3 TensorType = 43
 )
 
 // layout is a block of weights, after the structs of ggml-common.h.
@@ -32,6 +39,8 @@ const (
 	exponentF32  = 0x7f80_0000
 	exponentF64  = 0x7ff0 << 48
 	exponentE8M0 = 0xff
+	// E4M3 has no infinity, and is NaN only where its mantissa is full too.
+	nanE4M3 = 0x7f
 	// IQ1_M spreads its F16 scale over the top nibbles of four 16-bit words.
 	exponentIQ1M = 0x7000_c000 << 32
 )
@@ -46,41 +55,42 @@ func halves(offsets ...int64) []float {
 }
 
 var layouts = [...]layout{
-	F32: {"F32", 1, 4, []float{{0, exponentF32}}},
-	F16: {"F16", 1, 2, halves(0)},
-	2:   {"Q4_0", 32, 18, halves(0)},
-	3:   {"Q4_1", 32, 20, halves(0, 2)},
-	6:   {"Q5_0", 32, 22, halves(0)},
-	7:   {"Q5_1", 32, 24, halves(0, 2)},
-	8:   {"Q8_0", 32, 34, halves(0)},
-	9:   {"Q8_1", 32, 36, halves(0, 2)},
-	10:  {"Q2_K", 256, 84, halves(80, 82)},
-	11:  {"Q3_K", 256, 110, halves(108)},
-	12:  {"Q4_K", 256, 144, halves(0, 2)},
-	13:  {"Q5_K", 256, 176, halves(0, 2)},
-	14:  {"Q6_K", 256, 210, halves(208)},
-	15:  {"Q8_K", 256, 292, []float{{0, exponentF32}}},
-	16:  {"IQ2_XXS", 256, 66, halves(0)},
-	17:  {"IQ2_XS", 256, 74, halves(0)},
-	18:  {"IQ3_XXS", 256, 98, halves(0)},
-	19:  {"IQ1_S", 256, 50, halves(0)},
-	20:  {"IQ4_NL", 32, 18, halves(0)},
-	21:  {"IQ3_S", 256, 110, halves(0)},
-	22:  {"IQ2_S", 256, 82, halves(0)},
-	23:  {"IQ4_XS", 256, 136, halves(0)},
-	24:  {"I8", 1, 1, nil},
-	25:  {"I16", 1, 2, nil},
-	26:  {"I32", 1, 4, nil},
-	27:  {"I64", 1, 8, nil},
-	28:  {"F64", 1, 8, []float{{0, exponentF64}}},
-	29:  {"IQ1_M", 256, 56, []float{{48, exponentIQ1M}}},
-	30:  {"BF16", 1, 2, []float{{0, exponentBF16}}},
-	34:  {"TQ1_0", 256, 54, halves(52)},
-	35:  {"TQ2_0", 256, 66, halves(64)},
-	39:  {"MXFP4", 32, 17, []float{{0, exponentE8M0}}},
-	40:  {"NVFP4", 64, 36, nil}, // ggml reads every byte as a finite scale
-	41:  {"Q1_0", 128, 18, halves(0)},
-	42:  {"Q2_0", 64, 18, halves(0)},
+	F32:    {"F32", 1, 4, []float{{0, exponentF32}}},
+	F16:    {"F16", 1, 2, halves(0)},
+	2:      {"Q4_0", 32, 18, halves(0)},
+	3:      {"Q4_1", 32, 20, halves(0, 2)},
+	6:      {"Q5_0", 32, 22, halves(0)},
+	7:      {"Q5_1", 32, 24, halves(0, 2)},
+	8:      {"Q8_0", 32, 34, halves(0)},
+	9:      {"Q8_1", 32, 36, halves(0, 2)},
+	10:     {"Q2_K", 256, 84, halves(80, 82)},
+	11:     {"Q3_K", 256, 110, halves(108)},
+	12:     {"Q4_K", 256, 144, halves(0, 2)},
+	13:     {"Q5_K", 256, 176, halves(0, 2)},
+	14:     {"Q6_K", 256, 210, halves(208)},
+	15:     {"Q8_K", 256, 292, []float{{0, exponentF32}}},
+	16:     {"IQ2_XXS", 256, 66, halves(0)},
+	17:     {"IQ2_XS", 256, 74, halves(0)},
+	18:     {"IQ3_XXS", 256, 98, halves(0)},
+	19:     {"IQ1_S", 256, 50, halves(0)},
+	20:     {"IQ4_NL", 32, 18, halves(0)},
+	21:     {"IQ3_S", 256, 110, halves(0)},
+	22:     {"IQ2_S", 256, 82, halves(0)},
+	23:     {"IQ4_XS", 256, 136, halves(0)},
+	I8:     {"I8", 1, 1, nil},
+	I16:    {"I16", 1, 2, nil},
+	I32:    {"I32", 1, 4, nil},
+	I64:    {"I64", 1, 8, nil},
+	F64:    {"F64", 1, 8, []float{{0, exponentF64}}},
+	29:     {"IQ1_M", 256, 56, []float{{48, exponentIQ1M}}},
+	BF16:   {"BF16", 1, 2, []float{{0, exponentBF16}}},
+	34:     {"TQ1_0", 256, 54, halves(52)},
+	35:     {"TQ2_0", 256, 66, halves(64)},
+	39:     {"MXFP4", 32, 17, []float{{0, exponentE8M0}}},
+	40:     {"NVFP4", 64, 36, nil}, // ggml reads every byte as a finite scale
+	41:     {"Q1_0", 128, 18, halves(0)},
+	42:     {"Q2_0", 64, 18, halves(0)},
+	F8E4M3: {"F8_E4M3", 1, 1, []float{{0, nanE4M3}}},
 }
 
 // Known is false for a withdrawn type, a fork's, or one newer than census.

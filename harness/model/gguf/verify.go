@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"census/harness/evidence"
+
 	"golang.org/x/sync/errgroup"
 
 	"census/harness/model"
@@ -19,13 +21,16 @@ const VerifierName = "gguf/1"
 
 // Verifier checks GGUF files. The zero value is ready, and safe for concurrent use.
 type Verifier struct {
+	// ReadForeign, if set, reads the header of another format whose tensors have ggml's layouts. Such files go to VerifyData.
+	ReadForeign func(path string) (*Header, error)
 	// scans holds a finished *scan by path, until Verify takes it.
 	scans sync.Map
 }
 
 // scan is one file on its way through the verifier.
 type scan struct {
-	path string
+	path        string
+	readForeign func(path string) (*Header, error)
 	// There is either a header and its weights, or an error.
 	header  *Header
 	weights *WeightScan
@@ -36,7 +41,7 @@ type scan struct {
 
 // Scan returns a sink for a whole file that is being read anyway. Once the sink is closed, Verify does not read that file.
 func (v *Verifier) Scan(path string) io.WriteCloser {
-	return &scan{path: path, keep: func(done *scan) { v.scans.Store(path, done) }}
+	return &scan{path: path, readForeign: v.ReadForeign, keep: func(done *scan) { v.scans.Store(path, done) }}
 }
 
 // start reads the header by itself, a few megabytes, so that the weights can be checked where they lie in each write.
@@ -44,8 +49,13 @@ func (s *scan) start() {
 	if s.header != nil || s.err != nil {
 		return
 	}
-	if s.header, s.err = ReadFile(s.path); s.err == nil {
+	read := ReadFile
+	if s.readForeign != nil {
+		read = s.readForeign
+	}
+	if s.header, s.err = read(s.path); s.err == nil {
 		s.weights = NewWeightScan(s.header)
+		s.weights.PackedIntegers = s.readForeign != nil
 	}
 }
 
@@ -85,19 +95,43 @@ func (s *scan) read(ctx context.Context, advance func(bytes int64)) error {
 }
 
 // Verify returns a bad checkpoint as failed checks. The error is for a check that could not be made.
-func (v *Verifier) Verify(ctx context.Context, files []model.File, progress func(phase string, done, total int64)) (model.Verification, error) {
+func (v *Verifier) Verify(ctx context.Context, files []model.File, progress model.Progress) (model.Verification, error) {
+	scans, err := v.scanAll(ctx, files, progress)
+	if err != nil {
+		return model.Verification{}, err
+	}
+	return checkScans(scans), nil
+}
+
+// VerifyData makes the checks that hold for any format: of the headers, the lengths and the weights.
+// whole reports whether every header could be read.
+func (v *Verifier) VerifyData(ctx context.Context, files []model.File, progress model.Progress) (_ model.Verification, whole bool, _ error) {
+	scans, err := v.scanAll(ctx, files, progress)
+	if err != nil {
+		return model.Verification{}, false, err
+	}
+	s := gather(scans)
+	s.count = len(scans)
+	zeros := s.zeros()
+	return model.Verification{Zeros: zeros, Checks: []evidence.Check{
+		s.checkReadable().Check("header"), s.checkLengths().Check("length"), s.checkWeights().Check("finite weights"), model.Check(zeros),
+	}}, s.whole(), nil
+}
+
+// scanAll gives a finished scan for each role.
+func (v *Verifier) scanAll(ctx context.Context, files []model.File, progress model.Progress) (map[string]*scan, error) {
 	scans := map[string]*scan{}
 	var unread []*scan
 	var total int64
 	for _, file := range files {
 		kept, scanned := v.scans.LoadAndDelete(file.Path)
 		if !scanned {
-			kept = &scan{path: file.Path}
+			kept = &scan{path: file.Path, readForeign: v.ReadForeign}
 		}
 		one := kept.(*scan)
 		one.start()
 		if one.err != nil && !errors.As(one.err, new(*FormatError)) {
-			return model.Verification{}, one.err
+			return nil, one.err
 		}
 		scans[file.Role] = one
 		if !scanned && one.err == nil {
@@ -113,8 +147,5 @@ func (v *Verifier) Verify(ctx context.Context, files []model.File, progress func
 			return one.read(ctx, func(bytes int64) { progress("reading", done.Add(bytes), total) })
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return model.Verification{}, err
-	}
-	return checkScans(scans), nil
+	return scans, group.Wait()
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"census/harness/evidence"
 	"census/harness/model"
@@ -29,42 +28,20 @@ type split struct {
 	broken map[int]*FormatError
 }
 
-// findings make up one check.
-type findings map[evidence.Outcome][]string
-
-func (f findings) add(outcome evidence.Outcome, format string, args ...any) {
-	f[outcome] = append(f[outcome], fmt.Sprintf(format, args...))
-}
-
-// check reports the worst outcome alone.
-func (f findings) check(name string) evidence.Check {
-	const shown = 3
-	for _, outcome := range []evidence.Outcome{evidence.Fail, evidence.Warning, evidence.Unchecked} {
-		if lines := f[outcome]; len(lines) > 0 {
-			if len(lines) > shown {
-				lines = append(lines[:shown], fmt.Sprintf("and %d more", len(lines)-shown))
-			}
-			return evidence.Check{Name: name, Outcome: outcome, Detail: strings.Join(lines, "; ")}
-		}
-	}
-	return evidence.Check{Name: name, Outcome: evidence.Pass}
-}
-
 // checkScans takes the scans by role. The error of any is a *FormatError.
 func checkScans(scans map[string]*scan) model.Verification {
 	s := gather(scans)
 	checks := []evidence.Check{
-		s.checkHeaders().check("header"),
-		s.checkShards().check("shards"),
-		s.checkTables().check("tensor table"),
-		s.checkLengths().check("length"),
-		s.checkWeights().check("finite weights"),
+		s.checkHeaders().Check("header"),
+		s.checkShards().Check("shards"),
+		s.checkTables().Check("tensor table"),
+		s.checkLengths().Check("length"),
+		s.checkWeights().Check("finite weights"),
 	}
 	zeros := s.zeros()
 	checks = append(checks, model.Check(zeros))
 	if !s.whole() {
-		// One check has failed for that. Another that found nothing has not seen enough to pass.
-		return model.Verification{Checks: slices.DeleteFunc(checks, func(c evidence.Check) bool { return c.Outcome == evidence.Pass })}
+		return model.WithoutPasses(checks)
 	}
 	totals, _ := Sum(s.headers()...)
 	return model.Verification{Checks: checks, Zeros: zeros, Model: &evidence.Model{
@@ -119,88 +96,93 @@ func (s split) name(number int) string {
 	return fmt.Sprintf("shard %d", number)
 }
 
-func (s split) checkHeaders() findings {
-	f := findings{}
+func (s split) checkReadable() model.Findings {
+	f := model.Findings{}
 	for _, number := range slices.Sorted(maps.Keys(s.broken)) {
-		f.add(evidence.Fail, "%s: %v: %s", s.name(number), s.broken[number].Reason, s.broken[number].Detail)
-	}
-	if s.broken[1] == nil && s.shards[0].Metadata.Architecture() == "" {
-		f.add(evidence.Fail, "%s names no architecture", s.name(1))
+		f.Add(evidence.Fail, "%s: %v: %s", s.name(number), s.broken[number].Reason, s.broken[number].Detail)
 	}
 	return f
 }
 
-func (s split) checkShards() findings {
-	f := findings{}
+func (s split) checkHeaders() model.Findings {
+	f := s.checkReadable()
+	if s.broken[1] == nil && s.shards[0].Metadata.Architecture() == "" {
+		f.Add(evidence.Fail, "%s names no architecture", s.name(1))
+	}
+	return f
+}
+
+func (s split) checkShards() model.Findings {
+	f := model.Findings{}
 	for _, number := range s.missing {
-		f.add(evidence.Fail, "shard %d of %d is missing", number, s.count)
+		f.Add(evidence.Fail, "shard %d of %d is missing", number, s.count)
 	}
 	for _, shard := range s.shards {
 		index, _ := shard.Metadata[KeySplitNo].Int()
 		count, _ := shard.Metadata[KeySplitCount].Int()
 		count = max(count, 1)
 		if index+1 != int64(shard.number) || count != int64(s.count) && s.broken[1] == nil {
-			f.add(evidence.Fail, "%s calls itself shard %d of %d, not %d of %d", s.name(shard.number), index+1, count, shard.number, s.count)
+			f.Add(evidence.Fail, "%s calls itself shard %d of %d, not %d of %d", s.name(shard.number), index+1, count, shard.number, s.count)
 		}
 	}
 	if s.whole() && s.count > 1 {
 		declared, _ := s.shards[0].Metadata[KeySplitTensors].Int()
 		if totals, _ := Sum(s.headers()...); int64(totals.Tensors) != declared {
-			f.add(evidence.Fail, "the shards hold %d tensors, and the first declares %d", totals.Tensors, declared)
+			f.Add(evidence.Fail, "the shards hold %d tensors, and the first declares %d", totals.Tensors, declared)
 		}
 	}
 	return f
 }
 
-func (s split) checkTables() findings {
-	f, holder := findings{}, map[string]int{}
+func (s split) checkTables() model.Findings {
+	f, holder := model.Findings{}, map[string]int{}
 	for _, shard := range s.shards {
 		for _, fault := range shard.TableFaults() {
-			f.add(evidence.Fail, "%s", fault)
+			f.Add(evidence.Fail, "%s", fault)
 		}
 		for _, tensor := range shard.Tensors {
 			if other := holder[tensor.Name]; other != 0 && other != shard.number {
-				f.add(evidence.Fail, "tensor %.80q is in shards %d and %d", tensor.Name, other, shard.number)
+				f.Add(evidence.Fail, "tensor %.80q is in shards %d and %d", tensor.Name, other, shard.number)
 			}
 			holder[tensor.Name] = shard.number
 		}
 	}
 	if s.whole() && len(holder) == 0 {
-		f.add(evidence.Fail, "there are no tensors")
+		f.Add(evidence.Fail, "there are no tensors")
 	}
 	return f
 }
 
-func (s split) checkLengths() findings {
-	f := findings{}
+func (s split) checkLengths() model.Findings {
+	f := model.Findings{}
 	for _, shard := range s.shards {
 		name, end := s.name(shard.number), shard.End()
 		switch {
 		case shard.FileBytes < end:
-			f.add(evidence.Fail, "%s has %d bytes and its tensors need %d", name, shard.FileBytes, end)
+			f.Add(evidence.Fail, "%s has %d bytes and its tensors need %d", name, shard.FileBytes, end)
 		case shard.FileBytes >= end+shard.Alignment:
-			f.add(evidence.Warning, "%s has %d bytes after its last tensor", name, shard.FileBytes-end)
+			f.Add(evidence.Warning, "%s has %d bytes after its last tensor", name, shard.FileBytes-end)
 		case len(shard.Tensors) > 0 && !shard.Tensors[len(shard.Tensors)-1].Type.Known():
-			f.add(evidence.Unchecked, "%s ends with a tensor of a type whose size census does not know", name)
+			f.Add(evidence.Unchecked, "%s ends with a tensor of a type whose size census does not know", name)
 		}
 	}
 	return f
 }
 
-func (s split) checkWeights() findings {
-	f := findings{}
+func (s split) checkWeights() model.Findings {
+	f := model.Findings{}
 	for _, shard := range s.shards {
 		for _, tensor := range shard.weights.Spoiled {
-			f.add(evidence.Fail, "tensor %.80q (%s) has NaN or infinity in %d of its numbers", tensor.Name, tensor.Type, tensor.Count)
+			f.Add(evidence.Fail, "tensor %.80q (%s) has NaN or infinity in %d of its numbers", tensor.Name, tensor.Type, tensor.Count)
 		}
 		if shard.FileBytes < shard.End() {
-			f.add(evidence.Unchecked, "%s is cut short", s.name(shard.number))
+			f.Add(evidence.Unchecked, "%s is cut short", s.name(shard.number))
 		}
 	}
 	_, byType := Sum(s.headers()...)
 	for _, tensorType := range slices.Sorted(maps.Keys(byType)) {
 		if !tensorType.Known() {
-			f.add(evidence.Unchecked, "census does not know %s (%d of the tensors)", tensorType, byType[tensorType].Tensors)
+			f.Add(evidence.Unchecked, "census does not know %s (%d of the tensors)", tensorType, byType[tensorType].Tensors)
 		}
 	}
 	return f

@@ -3,7 +3,7 @@ package gguf
 import (
 	"bytes"
 	"math/bits"
-	"strings"
+	"regexp"
 
 	"census/harness/evidence"
 )
@@ -14,6 +14,9 @@ const (
 	// A stretch that takes this much of a row beside it is no accident of the weights.
 	tornBytes = 64
 )
+
+// tableName also knows the names in safetensors files, which share this scan.
+var tableName = regexp.MustCompile(`embd\.weight$|^output\.weight$|\b(embed_tokens|lm_head|wte)\.`)
 
 var zeroPage [pageBytes]byte
 
@@ -41,7 +44,7 @@ func newZeroScan(tensor Tensor, layout *layout, isZero func([]byte) bool) *zeroS
 	rows := max(1, tensor.Elements()/max(1, tensor.rowLength()))
 	z.row = max(1, z.total/rows)
 	z.stride = min(z.row, pageBytes/layout.bytes)
-	z.isTable = strings.HasSuffix(tensor.Name, "embd.weight") || tensor.Name == "output.weight"
+	z.isTable = tableName.MatchString(tensor.Name)
 	return z
 }
 
@@ -124,7 +127,7 @@ type zeroScans struct{ exact, faint *zeroScan }
 func newZeroScans(tensor Tensor) zeroScans {
 	layout := tensor.Type.layout()
 	scans := zeroScans{exact: newZeroScan(tensor, layout, layout.isZero)}
-	if layout.weights == 1 && layout.floats != nil {
+	if layout.weights == 1 && layout.floats != nil && layout.bytes > 1 { // FP8 weights have a scale apart
 		scans.faint = newZeroScan(tensor, layout, layout.isFaint)
 	}
 	return scans

@@ -1,0 +1,145 @@
+package safetensors
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"census/harness/evidence"
+	"census/harness/model"
+)
+
+// The files that census reads itself.
+const (
+	ConfigFile    = "config.json"
+	IndexFile     = "model.safetensors.index.json"
+	TokenizerFile = "tokenizer.json"
+	singleFile    = "model.safetensors"
+)
+
+const (
+	// partRole starts the role of each file other than the weights.
+	partRole = "model/"
+	// MaxPartBytes bounds a file that is read whole. The largest tokenizers have 35 MB.
+	MaxPartBytes = 128 << 20
+)
+
+// FolderOf also takes one of the weights for the folder that holds it.
+func FolderOf(name string) string {
+	if model.FormatOf(name) == model.Safetensors {
+		return filepath.Dir(name)
+	}
+	return name
+}
+
+// Choose picks, from the names in a folder, the weights and the other files that an engine may read.
+// Pickled weights are never among them, since loading those can run code.
+func Choose(names []string) (weights, parts []string) {
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		switch extension := strings.ToLower(path.Ext(name)); {
+		case strings.HasPrefix(name, ".") || strings.Contains(name, "/"):
+		case extension == string(model.Safetensors):
+			weights = append(weights, name)
+		case slices.Contains([]string{".json", ".jinja", ".txt", ".model", ".tiktoken", ".py"}, extension):
+			parts = append(parts, name)
+		}
+	}
+	// Mistral publishes the same weights twice, the second time under this name.
+	others := slices.DeleteFunc(slices.Clone(weights), func(name string) bool { return strings.HasPrefix(name, "consolidated") })
+	if len(others) > 0 {
+		weights = others
+	}
+	return weights, parts
+}
+
+// Files lists a checkpoint's weights, and then its other files. It leaves out shards that do not exist, for Verify to report.
+func Files(checkpoint string) ([]model.File, error) {
+	dir := FolderOf(checkpoint)
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, syscall.ENOTDIR) {
+		return nil, badFolder("%s is not a folder of safetensors", dir).Then("name such a folder; for a GGUF file, write `engine: llama.cpp`")
+	} else if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, entry := range entries {
+		// A link that leads nowhere is kept, so that it is reported.
+		if info, err := os.Stat(filepath.Join(dir, entry.Name())); err != nil || info.Mode().IsRegular() {
+			names = append(names, entry.Name())
+		}
+	}
+	weights, parts := Choose(names)
+	switch {
+	case !slices.Contains(parts, ConfigFile) && slices.Contains(parts, "adapter_config.json"):
+		return nil, badFolder("%s is an adapter", dir).Then("merge it into its base model, as PEFT's merge_and_unload does")
+	case !slices.Contains(parts, ConfigFile):
+		return nil, badFolder("%s has no %s", dir, ConfigFile).Then("name the folder that holds the model's config and weights")
+	case len(weights) == 0:
+		return nil, badFolder("%s has no .safetensors file", dir).Then("download the weights, or save them again with save_pretrained")
+	}
+	index, _ := readPart(filepath.Join(dir, IndexFile)) // Verify reports one that cannot be read
+	var files []model.File
+	for i, name := range Loaded(weights, index) {
+		files = append(files, model.File{Role: model.ShardRole(i + 1), Path: filepath.Join(dir, name), Name: name})
+	}
+	for _, name := range parts {
+		files = append(files, model.File{Role: partRole + name, Path: filepath.Join(dir, name), Name: name})
+	}
+	return files, nil
+}
+
+// Loaded narrows a folder's weights to those that its index names, or without one to model.safetensors.
+func Loaded(weights []string, index []byte) []string {
+	wanted := map[string]bool{singleFile: index == nil}
+	shardOf, _ := parseIndex(index)
+	for _, shard := range shardOf {
+		wanted[shard] = true
+	}
+	if loaded := slices.DeleteFunc(slices.Clone(weights), func(name string) bool { return !wanted[name] }); len(loaded) > 0 {
+		return loaded
+	}
+	return weights
+}
+
+// parseIndex gives the file that each tensor is in.
+func parseIndex(content []byte) (map[string]string, error) {
+	var index struct {
+		WeightMap map[string]string `json:"weight_map"`
+	}
+	err := json.Unmarshal(content, &index)
+	return index.WeightMap, err
+}
+
+func badFolder(format string, args ...any) *evidence.Problem {
+	return evidence.Problemf(evidence.CauseBadInput, format, args...)
+}
+
+// Part reads one of a checkpoint's other files. It is nil for one that the checkpoint does not have.
+func Part(files []model.File, name string) ([]byte, error) {
+	if found := model.PathOf(files, partRole+name); found != "" {
+		return readPart(found)
+	}
+	return nil, nil
+}
+
+func readPart(file string) ([]byte, error) {
+	info, err := os.Stat(file)
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > MaxPartBytes || !info.Mode().IsRegular() {
+		return nil, badFolder("%s is not a plain file of at most %d MiB", file, MaxPartBytes>>20).Then("download it again")
+	}
+	return os.ReadFile(file)
+}
+
+// unreadable is the problem of a file that should be JSON.
+func unreadable(name string, err error) error {
+	return evidence.Problemf(evidence.CauseBadCheckpoint, "its %s cannot be read: %.200s", name, err.Error()).
+		Then("download it again, or save it as JSON in UTF-8 without a byte-order mark")
+}
