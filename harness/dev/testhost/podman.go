@@ -189,3 +189,6 @@ func (h *Host) Import(repository string, standIn Image) string {
 	require.NoError(h.t, err)
 	return name
 }
+
+// OldestLlamaWithCPUMoE is the oldest build that can be installed whose programs have --cpu-moe and --n-cpu-moe.
+const OldestLlamaWithCPUMoE = 6191

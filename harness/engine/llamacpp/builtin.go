@@ -1,6 +1,7 @@
 package llamacpp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -56,7 +57,7 @@ func (s *scoringPass) builtIn(ctx context.Context) (kl.Score, error) {
 		case event.Phase == scorer.PhaseLoad:
 			s.Phase(event.Phase, event.Took)
 			s.record(log.effective().With(effective))
-			return log.checkGPU(s.job.GPU, s.knobs)
+			return cmp.Or(log.checkGPU(s.job.GPU, s.knobs), log.confirm(s.knobs))
 		case event.Phase != "":
 			s.Phase(event.Phase, event.Took)
 		}

@@ -30,6 +30,10 @@ var markers = sync.OnceValue(func() []engine.Marker {
 		engine.NewMarker(`failed to find a memory slot`,
 			evidence.CauseUnsupported, "llama.cpp's KV cache ran out of room, as that of older builds does with a sliding window",
 			"use a newer image, or set the knob `swa-full: true`"),
+		engine.NewMarker(`V cache quantization requires flash_attn|quantized V cache .* requires Flash Attention`,
+			evidence.CauseBadInput, "a quantised cache-type-v needs flash attention", "turn the knob flash-attn on"),
+		engine.NewMarker(`cache type \w+ with block size \d+ does not divide`,
+			evidence.CauseBadInput, "the model's attention heads are too narrow for this cache type", "use f16 or bf16 for the KV cache"),
 		engine.NewMarker(`error loading model|failed to load model|unable to load model`,
 			evidence.CauseBadCheckpoint, "llama.cpp could not load the checkpoint", "run `census run verify`"),
 	}

@@ -3,6 +3,7 @@ package llamacpp
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -50,6 +51,9 @@ func devicesIn(line string) []string {
 	return nil
 }
 
+// movedLine takes any buffer, since a tensor that is sent to the CPU may land in pinned memory such as CUDA_Host.
+var movedLine = regexp.MustCompile(`\btensor (\S+) .*buffer type overridden to `)
+
 // searchedBytes is how much of a log is searched, far more than any load prints. The patterns are
 // slow, and would keep an engine that prints without end from reaching its limit for minutes.
 const searchedBytes = 8 << 20
@@ -59,7 +63,9 @@ type loadLog struct {
 	mu      sync.Mutex
 	facts   evidence.Fields
 	devices []string
-	bytes   int
+	// moved lists the tensors that a knob kept on the CPU.
+	moved []string
+	bytes int
 }
 
 // observe suits engine.Command's OnStderr and OnStdout.
@@ -69,6 +75,9 @@ func (l *loadLog) observe(line string) error {
 	l.bytes += len(line) + 1
 	if l.bytes > searchedBytes {
 		return nil
+	}
+	if match := movedLine.FindStringSubmatch(line); match != nil {
+		l.moved = append(l.moved, match[1])
 	}
 	for name, pattern := range loadFacts() {
 		if match := pattern.FindStringSubmatch(line); match != nil {
@@ -89,6 +98,9 @@ func (l *loadLog) effective() evidence.Fields {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	facts := l.facts.With(nil)
+	if len(l.moved) > 0 {
+		facts["tensors_on_cpu"] = strconv.Itoa(len(l.moved))
+	}
 	if len(l.devices) > 0 {
 		facts["devices"] = strings.Join(l.devices, ", ")
 	}

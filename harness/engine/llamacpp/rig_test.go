@@ -92,7 +92,9 @@ func (r *rig) score(exit int, args ...string) map[string]*evidence.Result {
 			results[entry.Checkpoint] = result
 		}
 	}
-	require.Empty(r.t, r.Containers())
+	if r.settings["image"] != "" {
+		require.Empty(r.t, r.Containers())
+	}
 	return results
 }
 

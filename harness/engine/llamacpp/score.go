@@ -5,7 +5,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"census/harness/engine/scoring"
 
@@ -23,9 +22,6 @@ const (
 	defaultMicroBatch = 512
 )
 
-// builtInKnobs are all that the built-in scorer can set without knowing libllama's structs.
-var builtInKnobs = []string{knobGPULayers, knobBatch, knobMicroBatch, knobThreads, knobBatchThreads}
-
 // PlanScore implements engine.Scorer.
 func (e *Engine) PlanScore(read func(settings any), quick bool) engine.ScorePlan {
 	e.cfg.Hint("stages.ppl.chunk", "chunk is halogen's; for llama.cpp set the knob ubatch-size")
@@ -33,12 +29,7 @@ func (e *Engine) PlanScore(read func(settings any), quick bool) engine.ScorePlan
 	if settings.Scorer == scoring.Tool {
 		e.planTool(settings, quick)
 	} else {
-		for setting, k := range e.everyKnob {
-			if !slices.Contains(builtInKnobs, k.name) && !slices.Contains(serverOnly, k.name) {
-				e.cfg.Problemf(setting, "the built-in scorer cannot set this (%s); for any other flag, set stages.ppl.scorer to %s",
-					config.Suggest(k.name, builtInKnobs), scoring.Tool)
-			}
-		}
+		e.checkBuiltInKnobs("set stages.ppl.scorer to " + scoring.Tool)
 	}
 	return settings.Plan(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, text []byte) (kl.Score, error) {
 		return e.score(ctx, s, settings, request, text)
@@ -88,6 +79,7 @@ func (e *Engine) newScoring(s *engine.Session, settings scoring.Settings, reques
 		Model:   s.Weights(), Corpus: filepath.Join(dir, corpusFile), Output: dir, OtherBatch: request.OtherBatch,
 		GPU: e.cfg.GPU, GPULayers: numberIn(knobs[knobGPULayers]), Overlap: e.cfg.GPU != config.NoGPU,
 		Batch:   min(cmp.Or(numberIn(knobs[knobBatch]), defaultBatch), cmp.Or(numberIn(knobs[knobMicroBatch]), defaultMicroBatch)),
+		Options: optionsOf(knobs),
 		Threads: cmp.Or(numberIn(knobs[knobBatchThreads]), numberIn(knobs[knobThreads])),
 	}
 	if header, err := gguf.ReadFile(job.Model); err == nil { // the scorer reports a bad file

@@ -177,14 +177,14 @@ func TestSettingsThatWouldBeDroppedAreConfigErrors(t *testing.T) {
 	r := newRig(t, toolbox.NewestLlama)
 	r.settings["image"] = "localhost/none"
 	r.addBigram("base", toy.BigramOptions{})
-	r.models["other"] = "{path: base.gguf, tokenizer: base.gguf, knobs: {cache-type-k: q8_0}}"
+	r.models["other"] = "{path: base.gguf, tokenizer: base.gguf, knobs: {no-kv-offload: true}}"
 	r.settings["knobs"] = "{ngl: 9, ctx-size: 4096, threads: many, batch-sise: 8, mlock: false, lora: a.gguf}"
 	r.settings["stages"] = "{ppl: {seq: 0, chunk: 1024, score: half}}"
 	problems := r.census("run", "ref").Exits(2).Stderr
 	for _, want := range []string{
 		`knobs.ngl: write the long flag without its dashes: "n-gpu-layers"`, "knobs.ctx-size: census sizes the context",
 		"knobs.threads: write a whole number", `did you mean "batch-size"?`, "knobs.mlock: `false` is no flag", "knobs.lora: the container sees",
-		"checkpoints.other.knobs.cache-type-k: the built-in scorer cannot set this", "checkpoints.other.tokenizer: ",
+		"checkpoints.other.knobs.no-kv-offload: the built-in scorer cannot set this", "checkpoints.other.tokenizer: ",
 		"stages.ppl.seq: ", "stages.ppl.chunk: ", "stages.ppl.score: ",
 	} {
 		assert.Contains(t, problems, want)
@@ -196,5 +196,5 @@ func TestSettingsThatWouldBeDroppedAreConfigErrors(t *testing.T) {
 	for _, want := range []string{"stages.ppl.score: ", "stages.ppl.windows: ", "drop --quick", "corpus.chat: "} {
 		assert.Contains(t, problems, want)
 	}
-	assert.NotContains(t, problems, "cache-type-k")
+	assert.NotContains(t, problems, "no-kv-offload")
 }

@@ -83,7 +83,7 @@ func (j Job) load(p *kl.Pass, events events) (*decoder, error) {
 			return nil, NoDevice(j.GPU)
 		}
 	}
-	model, err := library.Load(j.Model, j.GPULayers)
+	model, err := library.Load(j.Model, j.GPULayers, j.Options)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"census/harness/config"
+	"census/harness/engine/llamacpp/scorer/libllama"
 	"census/harness/evidence"
 	"census/harness/kl"
 	"census/harness/model/gguf"
@@ -22,8 +23,9 @@ type Job struct {
 	// Output is the folder that gets the outcome.
 	Output string `json:"output"`
 
-	GPU       config.GPU `json:"gpu"`
-	GPULayers int        `json:"gpu_layers,omitempty"`
+	GPU       config.GPU       `json:"gpu"`
+	GPULayers int              `json:"gpu_layers,omitempty"`
+	Options   libllama.Options `json:"options,omitzero"`
 	// Batch is the most tokens in one forward pass. OtherBatch runs half as many as it would have.
 	Batch      int  `json:"batch"`
 	OtherBatch bool `json:"other_batch,omitempty"`

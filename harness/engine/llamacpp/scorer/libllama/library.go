@@ -42,7 +42,7 @@ type Library struct {
 	setThreads  func(context uintptr, threads, batchThreads int32)
 	memory      func(context uintptr) uintptr
 	clearMemory func(memory uintptr, data bool)
-	decode      func(context uintptr, b batch) int32
+	run         runner
 	logits      func(context uintptr, index int32) *float32
 }
 
@@ -146,11 +146,17 @@ func match(folder, pattern string) (libraries []string) {
 	return libraries
 }
 
-func (l *Library) bind() error {
-	for _, function := range []struct {
-		name string
-		into any
-	}{
+// binding is a function of the library, and a pointer to the Go function that will call it.
+type binding struct {
+	name string
+	into any
+}
+
+func (l *Library) bind() (err error) {
+	if l.run, err = l.bindRunner(); err != nil {
+		return err
+	}
+	return l.bindAll([]binding{
 		{"ggml_backend_load_all", &l.loadBackends},
 		{"ggml_backend_dev_count", &l.deviceCount},
 		{"ggml_backend_dev_get", &l.device},
@@ -169,9 +175,12 @@ func (l *Library) bind() error {
 		{"llama_set_n_threads", &l.setThreads},
 		{"llama_get_memory", &l.memory},
 		{"llama_memory_clear", &l.clearMemory},
-		{"llama_decode", &l.decode},
 		{"llama_get_logits_ith", &l.logits},
-	} {
+	}...)
+}
+
+func (l *Library) bindAll(functions ...binding) error {
+	for _, function := range functions {
 		address, err := l.symbol(function.name)
 		if err != nil {
 			return err

@@ -2,8 +2,6 @@ package libllama
 
 import (
 	"errors"
-	"fmt"
-	"runtime"
 	"unsafe"
 )
 
@@ -11,10 +9,12 @@ import (
 type Model struct {
 	library        *Library
 	pointer, vocab uintptr
+	options        Options
+	overrides      []override
 }
 
 // Load loads a checkpoint. Where it cannot, the library has logged why.
-func (l *Library) Load(path string, gpuLayers int) (*Model, error) {
+func (l *Library) Load(path string, gpuLayers int, options Options) (*Model, error) {
 	d, err := l.defaults("llama_model_default_params")
 	if err != nil {
 		return nil, err
@@ -22,11 +22,15 @@ func (l *Library) Load(path string, gpuLayers int) (*Model, error) {
 	if err := d.forModel(gpuLayers); err != nil {
 		return nil, err
 	}
+	overrides, err := l.keepOnCPU(d, options.OnCPU)
+	if err != nil {
+		return nil, err
+	}
 	pointer := l.loadModel(path, d.params())
 	if pointer == 0 {
 		return nil, errors.New("failed to load model")
 	}
-	return &Model{l, pointer, l.vocabulary(pointer)}, nil
+	return &Model{l, pointer, l.vocabulary(pointer), options, overrides}, nil
 }
 
 // Vocabulary is the length of a row of logits.
@@ -76,6 +80,9 @@ func (m *Model) NewContext(shape Shape, threads int) (*Context, error) {
 		return nil, err
 	}
 	trimmed := d.trimSlidingWindow()
+	if err := d.setOptions(m.options); err != nil {
+		return nil, err
+	}
 	pointer := m.library.newContext(m.pointer, d.params())
 	if pointer == 0 {
 		return nil, errors.New("failed to create a context")
@@ -87,44 +94,17 @@ func (m *Model) NewContext(shape Shape, threads int) (*Context, error) {
 // Clear forgets every sequence.
 func (c *Context) Clear() { c.model.library.clearMemory(c.model.library.memory(c.pointer), true) }
 
-// Input is one token of a batch.
-type Input struct {
-	Token, Position, Lane int32
-	// Output asks for the logits that follow it.
-	Output bool
-}
-
-// batch is llama_batch, whose layout has stood since 2024.
-type batch struct {
-	count      int32
-	_          int32
-	tokens     *int32
-	_          *float32 // embeddings
-	positions  *int32
-	laneCounts *int32
-	lanes      **int32
-	outputs    *bool
-}
-
 // Decode runs a batch and returns a row of logits for each Output.
 // The rows are the library's memory: the caller may change them, and the next Decode does.
 func (c *Context) Decode(inputs []Input) ([][]float32, error) {
-	n, library := len(inputs), c.model.library
-	tokens, positions, laneCounts := make([]int32, n), make([]int32, n), make([]int32, n)
-	lanes, outputs := make([]*int32, n), make([]bool, n)
-	for i, input := range inputs {
-		tokens[i], positions[i], laneCounts[i], lanes[i], outputs[i] = input.Token, input.Position, 1, &inputs[i].Lane, input.Output
-	}
-	b := batch{count: int32(n), tokens: &tokens[0], positions: &positions[0], laneCounts: &laneCounts[0], lanes: &lanes[0], outputs: &outputs[0]}
-	code := library.decode(c.pointer, b)
-	runtime.KeepAlive(b)
-	if code != 0 {
-		return nil, fmt.Errorf("llama_decode failed with code %d", code)
+	library := c.model.library
+	if err := library.run(c.pointer, inputs); err != nil {
+		return nil, err
 	}
 	var rows [][]float32
 	vocabulary := c.model.Vocabulary()
-	for i, output := range outputs {
-		if !output {
+	for i, input := range inputs {
+		if !input.Output {
 			continue
 		}
 		row := library.logits(c.pointer, int32(i))

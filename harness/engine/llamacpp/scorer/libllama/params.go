@@ -1,7 +1,6 @@
 package libllama
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 )
@@ -61,9 +60,9 @@ func (d *defaults) forContext(shape Shape) error {
 // which is as well: their trimmed cache can run out of room.
 func (d *defaults) trimSlidingWindow() bool {
 	// Two null pointers, then embeddings, offload_kqv, no_perf, op_offload and swa_full.
-	pattern := append(make([]byte, 16), 0, 1, 1, 1, 1)
-	at := bytes.Index(d[:], pattern)
-	if at < 0 || at%8 != 0 {
+	pattern := afterNullPair(0, 1, 1, 1, 1)
+	at := d.find(pattern, 8)
+	if at < 0 {
 		return false
 	}
 	d[at+len(pattern)-1] = 0

@@ -29,3 +29,15 @@ func TestOnlyKnownLayoutsAreSet(t *testing.T) {
 	assert.ErrorContains(t, written(120, -1, 512, 2048, 512, 1).forContext(shape), "layout", "a seed once came first")
 	assert.ErrorContains(t, written(64, 0, 0, 0, 1).forModel(9), "layout", "there was once one pointer fewer")
 }
+
+func TestAKnobIsRefusedWhereItsNeighboursAreUnknown(t *testing.T) {
+	const f16, q8 = 1, 8
+	d := written(paramsBytes, -1, -1, -1, -1, 0, 7, 0, 0, 0, 0, f16, f16)
+	require.NoError(t, d.setOptions(Options{CacheV: "q8_0", FlashAttention: new(false)}))
+	assert.Equal(t, written(paramsBytes, -1, -1, -1, 0, 0, 7, 0, 0, 0, 0, f16, q8), d)
+
+	twice := written(paramsBytes, 0, 0, 0, 0, f16, f16, 0, 0, 0, 0, f16, f16)
+	require.NoError(t, twice.setOptions(Options{}))
+	assert.ErrorContains(t, twice.setOptions(Options{CacheK: "q8_0"}), "KV cache")
+	assert.ErrorContains(t, twice.setOptions(Options{FlashAttention: new(true)}), "flash attention")
+}
