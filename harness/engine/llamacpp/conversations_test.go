@@ -63,8 +63,14 @@ func TestConversationsAreNeverScoredAsPlainText(t *testing.T) {
 	assert.Equal(t, "chat", result.Protocol["corpus_format"])
 	assert.Len(t, r.positions(result), len("a>Hello>Café>"))
 
-	r.Write("chat.json", `[{"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "a"}]}]`)
-	requireProblem(t, r.score(3)["base"], evidence.CauseBadInput, "ShareGPT")
+	r.Write("chat.json", `{"conversations": [{"from": "human", "value": "a", "name": null}, {"from": "gpt", "value": "bc"}]}
+{"tools": "", "messages": [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": "{}"}]}]}`)
+	result = r.score(0)["base"]
+	assert.Len(t, r.positions(result), len("bc>"))
+	assert.Contains(t, result.Notices, "skipped 1 of 2 conversations, which have no answer to score; the first is on line 2")
+
+	r.Write("chat.json", `{"messages": [{"role": "user", "content": "a"}]}`)
+	requireProblem(t, r.score(3)["base"], evidence.CauseBadInput, "nothing to score")
 }
 
 func TestABadChatCorpusNamesItsLine(t *testing.T) {
@@ -74,7 +80,6 @@ func TestABadChatCorpusNamesItsLine(t *testing.T) {
 	for line, want := range map[string]string{
 		`secret`:                                "line 4 of the chat corpus is not a JSON object",
 		`{"messages": [{"content": "secret"}]}`: "line 4 of the chat corpus has a message without a role",
-		`{"messages": [{"role": "user", "content": "secret"}]}`:                                    "line 4 of the chat corpus has no assistant message",
 		`{"messages": [{"role": "assistant", "content": 7}]}`:                                      "refused line 4",
 		`{"messages": [{"role": "assistant", "content": "` + strings.Repeat("secret", 50) + `"}]}`: "line 4 of the chat corpus has 313 tokens",
 	} {

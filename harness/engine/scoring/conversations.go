@@ -5,23 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"unicode"
 
 	"census/harness/evidence"
 )
-
-// conversation is one entry of a chat corpus. Whatever else a message holds goes to the template as it is.
-type conversation struct {
-	Messages []map[string]any `json:"messages"`
-	Tools    []any            `json:"tools"`
-	// ShareGPT is read only so that its refusal can name the cause.
-	ShareGPT json.RawMessage `json:"conversations"`
-	// line is where it starts.
-	line int
-	// answers are the indices of the assistant's messages that have content.
-	answers []int
-}
 
 func badConversation(line int, what string) *evidence.Problem {
 	return evidence.Problemf(evidence.CauseBadInput, "line %d of the chat corpus %s", line, what).
@@ -95,14 +82,16 @@ const notAConversation = "is not a JSON object with a list of messages"
 
 // readConversation adds place to the description of a fault.
 func (p *conversationParser) readConversation(place string) error {
-	c := conversation{line: p.line}
+	var r record
 	decoder := json.NewDecoder(bytes.NewReader(p.rest))
-	if err := decoder.Decode(&c); err != nil {
-		return badConversation(c.line, notAConversation+place+p.describeBreak(err))
+	if err := decoder.Decode(&r); err != nil {
+		return badConversation(p.line, notAConversation+place+p.describeBreak(err))
 	}
-	if fault := c.findAnswers(); fault != "" {
-		return badConversation(c.line, fault+place)
+	c, fault := r.normalise()
+	if fault != "" {
+		return badConversation(p.line, fault+place)
 	}
+	c.line = p.line
 	p.conversations = append(p.conversations, c)
 	p.advance(int(decoder.InputOffset()))
 	return nil
@@ -120,28 +109,4 @@ func (p *conversationParser) describeBreak(err error) string {
 		return ""
 	}
 	return fmt.Sprintf(": the JSON breaks at line %d", line)
-}
-
-// findAnswers fills in answers and puts the roles in lower case. It returns what keeps c from being scored, or "".
-func (c *conversation) findAnswers() (fault string) {
-	switch {
-	case len(c.Messages) == 0 && c.ShareGPT != nil:
-		return `has ShareGPT's "conversations" instead of "messages", and census cannot read that format`
-	case len(c.Messages) == 0:
-		return notAConversation
-	}
-	for i, message := range c.Messages {
-		role, named := message["role"].(string)
-		if !named {
-			return "has a message without a role"
-		}
-		message["role"] = strings.ToLower(role)
-		if message["role"] == "assistant" && message["content"] != nil && message["content"] != "" {
-			c.answers = append(c.answers, i)
-		}
-	}
-	if len(c.answers) == 0 {
-		return "has no assistant message to score"
-	}
-	return ""
 }

@@ -1,6 +1,7 @@
 package scoring
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -38,13 +39,37 @@ func TestEveryLayoutGivesTheSameConversations(t *testing.T) {
 	}
 }
 
+func TestEveryDialectGivesTheSameConversation(t *testing.T) {
+	const function, call = `{"name": "f", "parameters": {}}`, `{"name": "f", "arguments": {"x": 1}}`
+	wrap := func(fields string) string { return `[{"type": "function", "function": ` + fields + `}]` }
+	want, err := parseConversations([]byte(`{"tools": ` + wrap(function) + `, "messages": [
+		{"role": "system", "content": "s"}, {"role": "user", "content": "q"},
+		{"role": "assistant", "content": null, "tool_calls": ` + wrap(call) + `},
+		{"role": "tool", "content": "r"}, {"role": "assistant", "content": "a"}]}`))
+	require.NoError(t, err)
+	require.Equal(t, []int{4}, want[0].answers)
+	for name, text := range map[string]string{
+		"ShareGPT": `{"system": "s", "tools": ` + strconv.Quote("["+function+"]") + `, "conversations": [
+			{"from": "human", "value": "q"}, {"from": "function_call", "value": ` + strconv.Quote(call) + `},
+			{"from": "observation", "value": "r"}, {"from": "GPT", "value": "a", "weight": null}]}`,
+		"a table's export": `{"system": null, "tools": ` + strconv.Quote(wrap(function)) + `, "messages": [
+			{"role": "system", "content": "s", "name": null}, {"role": "user", "content": "q", "tool_calls": null},
+			{"role": "assistant", "content": null, "tool_calls": ` + strconv.Quote(wrap(call)) + `},
+			{"role": "tool", "content": "r", "tool_calls": ""}, {"role": "assistant", "content": "a", "tool_calls": []}]}`,
+	} {
+		got, err := parseConversations([]byte(text))
+		require.NoError(t, err, name)
+		assert.Equal(t, want, got, name)
+	}
+}
+
 func TestWhatCannotBeReadIsNamedByLineAndCause(t *testing.T) {
-	const shareGPT = `{"conversations": [{"from": "human", "value": "secret"}]}`
+	const badTools = `{"tools": "secret", "messages": []}`
 	const notOne = "is not a JSON object with a list of messages"
 	noComma := strings.Replace(indented, "},", "}", 1)
 	for _, test := range []struct{ text, line, cause string }{
-		{shareGPT, "line 1 ", "ShareGPT"},
-		{"[\n" + indented + ",\n" + shareGPT + "]", "line 8 ", "ShareGPT"},
+		{`{"conversations": [{"from": "function_call", "value": "secret"}]}`, "line 1 ", "tool call that is not JSON"},
+		{"[\n" + indented + ",\n" + badTools + "]", "line 8 ", `has "tools"`},
 		{"[" + oneLine + `, {"messages": [{}]}]`, "line 1 ", "without a role (entry 2 of the array)"},
 		{"[\n" + indented + ",\n" + noComma + "]", "line 8 ", "the JSON breaks at line 11"},
 		{oneLine + "\n" + oneLine[:14] + "\n" + oneLine, "line 2 ", notOne},
@@ -67,7 +92,9 @@ func FuzzParseConversations(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		conversations, _ := parseConversations(text)
 		for _, c := range conversations {
-			require.Equal(t, "assistant", c.Messages[c.answers[0]]["role"])
+			for _, answer := range c.answers {
+				require.Equal(t, "assistant", c.Messages[answer]["role"])
+			}
 		}
 	})
 }

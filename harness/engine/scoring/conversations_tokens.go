@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"unicode/utf8"
 
 	"census/harness/engine"
 	"census/harness/evidence"
@@ -25,34 +23,65 @@ type Tokenizer interface {
 // ErrRefused is a conversation that a chat template does not take.
 var ErrRefused = errors.New("the chat template refused the conversation")
 
-// standIn replaces an answer to show where the template puts it. It is a private-use character.
-const standIn = "\ue000"
-
 // Chat is a corpus of conversations.
-type Chat struct{ conversations []conversation }
+type Chat struct {
+	conversations []conversation
+	// unanswered are the lines of those that were left out, since they have nothing to score.
+	unanswered []int
+}
 
 // ReadChat needs no engine, so that a bad corpus is reported before a model loads.
 func ReadChat(text []byte) (Chat, error) {
 	conversations, err := parseConversations(text)
-	return Chat{conversations}, err
+	if err != nil {
+		return Chat{}, err
+	}
+	var chat Chat
+	for _, c := range conversations {
+		if len(c.answers) > 0 {
+			chat.conversations = append(chat.conversations, c)
+		} else {
+			chat.unanswered = append(chat.unanswered, c.line)
+		}
+	}
+	if len(chat.conversations) == 0 {
+		return Chat{}, nothingToScore("has no assistant message with text")
+	}
+	return chat, nil
+}
+
+func nothingToScore(why string) error {
+	return evidence.Problemf(evidence.CauseBadInput, "the chat corpus %s, so there is nothing to score", why).
+		Then(`use conversations in which the role "assistant" answers`)
 }
 
 // Tokenize gives the sequences of the conversations that a request picks.
 func (c Chat) Tokenize(
 	ctx context.Context, tokenizer Tokenizer, request kl.Request, recorder engine.Recorder,
-) (sequences []dump.Sequence, err error) {
-	picked := kl.Spread(len(c.conversations), request.Windows)
-	sequences = make([]dump.Sequence, len(picked))
+) (sequences []dump.Sequence, _ error) {
+	picked, skipped := kl.Spread(len(c.conversations), request.Windows), slices.Clone(c.unanswered)
 	for done, i := range picked {
 		recorder.Progress("rendering", int64(done), int64(len(picked)))
 		one := c.conversations[i]
-		if sequences[done], err = one.tokenize(ctx, tokenizer); err != nil {
+		sequence, err := one.tokenize(ctx, tokenizer)
+		switch length := len(sequence.Tokens); {
+		case err != nil:
 			return nil, err
-		}
-		if length := len(sequences[done].Tokens); request.Context > 0 && length > request.Context {
+		case length == 0:
+			skipped = append(skipped, one.line)
+		case request.Context > 0 && length > request.Context:
 			fault := fmt.Sprintf("has %d tokens, past the model's trained context of %d", length, request.Context)
 			return nil, badConversation(one.line, fault).Then("shorten that conversation, or remove it")
+		default:
+			sequences = append(sequences, sequence)
 		}
+	}
+	if len(sequences) == 0 {
+		return nil, nothingToScore("has no answer left once the chat template has rendered it")
+	}
+	if len(skipped) > 0 {
+		recorder.Noticef("skipped %d of %d conversations, which have no answer to score; the first is on line %d",
+			len(skipped), len(c.conversations)+len(c.unanswered), slices.Min(skipped))
 	}
 	return sequences, nil
 }
@@ -63,46 +92,18 @@ func (c conversation) tokenize(ctx context.Context, tokenizer Tokenizer) (dump.S
 	text := asker.render(ctx, c.Messages)
 	tokens := asker.cut(ctx, text)
 	scored, length := make([]bool, len(tokens)), 0
-	for _, answer := range c.answers {
-		// A template may trim or rework an answer, so its place is where another would make a difference.
-		messages := slices.Clone(c.Messages)
-		messages[answer] = maps.Clone(messages[answer])
-		messages[answer]["content"] = standIn
-		start, end := difference(text, asker.render(ctx, messages))
-		if start == end {
-			continue
+	var offsets []int
+	for span := range slices.Chunk(asker.findAnswers(ctx, text, c.answers), 2) {
+		if span[0] != span[1] {
+			offsets = append(offsets, span...)
 		}
-		first, last := sharedPrefix(tokens, asker.cut(ctx, text[:start])), sharedPrefix(tokens, asker.cut(ctx, text[:end]))
-		for i := max(first, 1); i <= last && i < len(tokens); i++ {
+	}
+	for span := range slices.Chunk(asker.tokensBefore(ctx, text, tokens, offsets), 2) {
+		for i := max(span[0], 1); i <= span[1] && i < len(tokens); i++ {
 			scored[i], length = true, max(length, i+1)
 		}
 	}
-	if asker.err == nil && length == 0 {
-		asker.err = badConversation(c.line, "has no answer left once the chat template has rendered it").Then("remove that conversation")
-	}
 	return dump.Sequence{Tokens: tokens[:length], Scored: scored[:length]}, asker.err
-}
-
-// difference is the span of text, in whole characters, that is not the same in other.
-func difference(text, other string) (start, end int) {
-	start, end = sharedPrefix([]byte(text), []byte(other)), len(text)
-	for start > 0 && start < len(text) && !utf8.RuneStart(text[start]) {
-		start--
-	}
-	for rest := len(other); end > start && rest > start && text[end-1] == other[rest-1]; rest-- {
-		end--
-	}
-	for end < len(text) && !utf8.RuneStart(text[end]) {
-		end++
-	}
-	return start, end
-}
-
-func sharedPrefix[T comparable](a, b []T) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
 
 // asker asks the tokenizer about one conversation, and keeps the first error.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"census/harness/config"
+	"census/harness/display"
 	"census/harness/engine"
 	"census/harness/evidence"
 	"census/harness/kl"
@@ -76,6 +77,9 @@ func (s Settings) Plan(pass Pass) engine.ScorePlan {
 				return kl.Score{}, err
 			}
 		}
+		if request.Reference && !request.Corpus.Chat() {
+			s.noteLargeCorpus(session, len(text.Content))
+		}
 		score, err := pass(ctx, session, request, text.Content)
 		if err != nil {
 			return kl.Score{}, err
@@ -87,6 +91,16 @@ func (s Settings) Plan(pass Pass) engine.ScorePlan {
 		return score, nil
 	}
 	return engine.ScorePlan{Protocol: protocol, MaxPositions: int64(s.Windows) * int64(s.Seq) / 2, Score: score}
+}
+
+// noteLargeCorpus explains a wait that `windows` does not shorten. A window's place depends on the count of all tokens.
+func (s Settings) noteLargeCorpus(session *engine.Session, corpusBytes int) {
+	const noticeable, ampleBytesPerToken = 16 << 20, 16
+	enough := max(int64(s.Windows)*int64(s.Seq)*ampleBytesPerToken, 1<<20)
+	if s.Windows > 0 && int64(corpusBytes) > max(noticeable, 2*enough) {
+		session.Noticef("all %s of the corpus are tokenised to place the windows; %s of it would fill them far sooner",
+			display.Bytes(int64(corpusBytes)), display.Bytes(enough))
+	}
 }
 
 // Request leaves the model's context for the engine to fill in.
