@@ -82,7 +82,9 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 	for _, line := range append(lines, "time        "+expectedTime(cmd.Context(), plan, draft), "") {
 		cmd.PrintErrln(display.Line(line))
 	}
+	stop := recoverAfterCrash(cmd, cfg.File)
 	record, err := runPlan(cmd, plan, asJSON)
+	stop()
 	results := display.Line(display.Shell(string(cfg.Results)))
 	cmd.PrintErrf("\nEvery figure: census compare --detail %s\n", results)
 	if slices.ContainsFunc(record.Results, func(entry evidence.Entry) bool { return entry.Drift != nil }) {

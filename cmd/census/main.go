@@ -3,4 +3,7 @@ package main
 
 import "os"
 
-func main() { os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr)) }
+func main() {
+	ownProgram, _ = os.Executable() // without it, the next run cleans up after a crash
+	os.Exit(execute(os.Args[1:], os.Stdout, os.Stderr))
+}

@@ -73,6 +73,13 @@ func loadPlan(cmd *cobra.Command, path string, options run.Options) (*run.Plan, 
 }
 
 func runCensus(cmd *cobra.Command, path string, options run.Options, asJSON bool) error {
+	stop := recoverAfterCrash(cmd, path)
+	err := planAndRun(cmd, path, options, asJSON)
+	stop()
+	return err
+}
+
+func planAndRun(cmd *cobra.Command, path string, options run.Options, asJSON bool) error {
 	cfg, err := config.Load(path)
 	if err != nil {
 		return usageError(err)

@@ -89,3 +89,18 @@ func TestGCBesideARunningCensus(t *testing.T) {
 	assert.Contains(t, n.census("gc", "--max-size=0", "--all-dumps").Exits(0).Stdout, "removed scratch")
 	assert.NoFileExists(t, dump)
 }
+
+// SIGABRT ends a Go program the way that a panic does: with a trace, and with no deferred call.
+func TestCrashIsCleanedUpAndAnnounced(t *testing.T) {
+	n := newNight(t, testhost.Podman).boot()
+	n.Configure(stopServe + "textfile: census.prom\non_finish: cat > hook.new && mv hook.new hook.json")
+	n.Behave(reference, forever)
+	running := n.start("ref")
+	running.awaitJob("ref base")
+	running.end("ABRT").Exits(134)
+	n.await("the hook", func() bool { _, err := os.Stat(n.Path("hook.json")); return err == nil })
+	assert.Contains(t, n.read("hook.json"), "the run crashed")
+	assert.Regexp(t, `(?m)^census_run_verdict\{.*verdict="error"\} 1$`, n.read("census.prom"))
+	assert.Empty(t, n.Containers())
+	assert.True(t, n.serving())
+}

@@ -55,7 +55,7 @@ func TestServingUnitComesBackAfterASignal(t *testing.T) {
 	n := newNight(t, testhost.Rootless).boot()
 	n.Configure(stopServe + "on_finish: cat > hook.json")
 	n.Behave(reference, forever)
-	for signal, code := range map[string]int{"INT": 130, "TERM": 143, "HUP": 129} {
+	for signal, code := range map[string]int{"INT": 130, "TERM": 143, "HUP": 129, "QUIT": 131} {
 		run := n.start("ref")
 		run.awaitJob("ref base")
 		assert.False(t, n.serving())

@@ -8,6 +8,10 @@ func Killed() error {
 	if code := takeVariable("EXIT_CODE"); code != "killed" && code != "dumped" {
 		return nil
 	}
+	signal := takeVariable("EXIT_STATUS")
+	if signal == "ABRT" {
+		return nil // a crash, which the run's own watcher reports
+	}
 	return fmt.Errorf("the run was killed by SIG%s; finished results are kept, and `journalctl -k` shows whether the host ran out of memory",
-		takeVariable("EXIT_STATUS"))
+		signal)
 }
