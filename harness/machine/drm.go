@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,8 +39,33 @@ func (r Root) describeDRM(gpu GPU, backend config.GPU) description {
 
 // integrated goes by the format of gpu_metrics, its third byte: 1 on a card, higher on an APU.
 func (r Root) integrated(gpu GPU) bool {
+	if gpu.Vendor != AMD {
+		return false
+	}
 	metrics, _ := os.ReadFile(r.Path(gpu.dir, "gpu_metrics"))
 	return len(metrics) > 2 && metrics[2] > 1
+}
+
+// cardsAmong leaves out integrated GPUs unless there is nothing else, as llama.cpp does.
+func (r Root) cardsAmong(gpus []GPU) []GPU {
+	// Intel's integrated GPUs have a fixed place on the bus.
+	cards := slices.DeleteFunc(slices.Clone(gpus), func(gpu GPU) bool { return r.integrated(gpu) || gpu.Address == "0000:00:02.0" })
+	if len(cards) == 0 {
+		return gpus
+	}
+	return cards
+}
+
+// rocmTargets are the instruction sets that llama.cpp's official ROCm image is built for.
+var rocmTargets = []string{
+	"gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1150", "gfx1151", "gfx1200", "gfx1201",
+}
+
+// builtForROCm reports whether that image has code for every AMD GPU that it would use.
+func (r Root) builtForROCm() bool {
+	return !slices.ContainsFunc(r.cardsAmong(r.GPUs(config.ROCm)), func(gpu GPU) bool {
+		return !slices.Contains(rocmTargets, r.KFDNode(gpu).Target)
+	})
 }
 
 // KFDNode is what ROCm's kernel driver says of a GPU. It is zero for one that the driver does not list.

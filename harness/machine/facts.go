@@ -18,7 +18,7 @@ type Facts struct {
 	GPUModel string
 	// State is kernel, driver and firmware.
 	State evidence.Fields
-	// MemoryBytes is the GPU memory that a model can use.
+	// MemoryBytes is the GPU memory that a model can use. An integrated GPU beside a card adds none.
 	MemoryBytes int64
 }
 
@@ -47,7 +47,9 @@ func (r Root) Detect(backend config.GPU, device *int) (Facts, error) {
 				return facts, err
 			}
 			models, drivers, firmware = append(models, described.model), append(drivers, described.driver), append(firmware, described.firmware)
-			facts.MemoryBytes += described.memoryBytes
+			if slices.Contains(r.cardsAmong(gpus), gpu) {
+				facts.MemoryBytes += described.memoryBytes
+			}
 		}
 	}
 	facts.GPUModel = strings.Join(slices.Sorted(slices.Values(models)), " + ")
@@ -84,12 +86,12 @@ func (r Root) cpuModel() string {
 // Backend guesses the back end of this machine.
 func Backend() config.GPU { return This.Backend() }
 
-// Backend prefers the maker's own back end.
+// Backend prefers the maker's own back end, where llama.cpp's image for it can use the GPU.
 func (r Root) Backend() config.GPU {
 	switch {
 	case len(r.GPUs(config.CUDA)) > 0:
 		return config.CUDA
-	case len(r.GPUs(config.ROCm)) > 0 && len(r.Glob("dev/kfd")) > 0:
+	case len(r.GPUs(config.ROCm)) > 0 && len(r.Glob("dev/kfd")) > 0 && r.builtForROCm():
 		return config.ROCm
 	case len(r.GPUs(config.Vulkan)) > 0:
 		return config.Vulkan

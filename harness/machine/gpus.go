@@ -139,15 +139,21 @@ func (r Root) given(gpus []GPU, deviceFile func(GPU) string) []GPU {
 	return present
 }
 
-// CountUsable counts the GPUs whose render node this process may open. ROCm numbers only those.
-func (r Root) CountUsable(gpus []GPU) (count int) {
-	for _, gpu := range gpus {
+// ROCmVisible is the value of ROCR_VISIBLE_DEVICES that shows only the GPUs with these indexes.
+// ROCm numbers only the GPUs whose render node the process may open.
+func (r Root) ROCmVisible(indexes []int) string {
+	var numbers []string
+	usable := 0
+	for index, gpu := range r.GPUs(config.ROCm) {
+		if slices.Contains(indexes, index) {
+			numbers = append(numbers, strconv.Itoa(usable))
+		}
 		if node, err := os.OpenFile(r.Path(gpu.RenderNode), os.O_RDWR, 0); err == nil {
-			count++
+			usable++
 			_ = node.Close()
 		}
 	}
-	return count
+	return strings.Join(numbers, ",")
 }
 
 // nvidiaGPUs are in bus order, which is also nvidia-smi's.

@@ -166,3 +166,22 @@ func TestHoldersAreThoseOfTheGPUAsked(t *testing.T) {
 	assert.Empty(t, tree.Holders(gpus[:1]))
 	assert.Equal(t, []machine.Process{{PID: 70, Name: "vllm"}, {PID: 71, Name: "a process"}}, tree.Holders(gpus[1:]))
 }
+
+func TestACardCountsAndTheIntegratedGPUBesideItDoesNot(t *testing.T) {
+	desktop := layOut(t, machinetest.Radeon, machinetest.AMD{Target: 100306, VRAM: gib / 2, GTT: 32 * gib, Integrated: true})
+	for _, backend := range []config.GPU{config.ROCm, config.Vulkan} {
+		assert.EqualValues(t, 24*gib, detect(t, desktop, backend, nil).MemoryBytes)
+	}
+	assert.EqualValues(t, 32*gib, detect(t, desktop, config.ROCm, new(1)).MemoryBytes)
+	assert.Equal(t, config.ROCm, desktop.Backend())
+}
+
+func TestAnAMDGPUThatTheROCmImageLacksGetsVulkan(t *testing.T) {
+	for name, gpu := range map[string]machinetest.AMD{
+		"780M": {Target: 110003, Integrated: true}, "680M": {Target: 100305, Integrated: true},
+		"RX 6600": {Target: 100302}, "RX 6700": {Target: 100301},
+	} {
+		assert.Equal(t, config.Vulkan, layOut(t, gpu).Backend(), name)
+	}
+	assert.Equal(t, config.ROCm, layOut(t, machinetest.AMD{Target: 90010}).Backend(), "an MI210, which is gfx90a")
+}

@@ -18,13 +18,13 @@ func TestInsideAContainerOnlyGPUsWithADeviceFileCount(t *testing.T) {
 	tree.AddNVIDIA(2, "first")
 	tree.AddNVIDIA(3, "second")
 	amd := tree.GPUs(config.ROCm)
-	assert.Equal(t, 2, tree.CountUsable(amd))
+	assert.Equal(t, "0,1", tree.ROCmVisible([]int{0, 1}))
 	assert.Len(t, tree.GPUs(config.CUDA), 2, "none has a file, so the doctor must hear of both")
 
 	require.NoError(t, os.Remove(tree.Path("dev/dri/renderD128")))
 	tree.Write("dev/nvidia3", "")
 	assert.Equal(t, amd[1:], tree.GPUs(config.ROCm))
-	assert.Equal(t, 1, tree.CountUsable(amd))
+	assert.Equal(t, "0", tree.ROCmVisible([]int{0}))
 	assert.Equal(t, []machine.GPU{{Vendor: machine.NVIDIA, Address: "0000:c3:00.0", NVIDIAIndex: 0}}, tree.GPUs(config.CUDA))
 }
 

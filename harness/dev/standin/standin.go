@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -168,6 +169,9 @@ func (j *job) load() (*model, error) {
 		return nil, exitf(1, "halogen: no tokenizer.json: %v", err)
 	}
 	gpus, _ := filepath.Glob("/dev/dri/render*")
+	if index, err := strconv.Atoi(os.Getenv("ROCR_VISIBLE_DEVICES")); err == nil {
+		gpus = gpus[index : index+1]
+	}
 	logf("%s: engine stand-in, which sees the GPUs %v", j.mode, gpus)
 	m.noises = append(m.noises, noise{seed: 1, size: j.Drift})
 	logf(`  If startup ends in "checkpoint: refusing to pin" or "HIP ... out of memory", lower HALOGEN_MAX_TOK`)

@@ -59,11 +59,10 @@ func Tool(t testing.TB, pkg toolbox.Package) string {
 func (h *Host) addPodman() {
 	t := h.t
 	t.Helper()
-	prefix := filepath.Dir(Tool(t, toolbox.PodmanPackage))
+	prefix := podmanPrefix(t)
 	h.Env = append(h.Env, "CONTAINERS_CONF_OVERRIDE="+filepath.Join(h.root, "settings.conf"))
-	h.UseRuntime("runc")
 
-	library := filepath.Join(box(t).Dir, "test-images-"+h.userName())
+	library := filepath.Join(box(t).Dir, "test-images-"+h.userName()+os.Getenv(PodmanVariable))
 	require.NoError(t, os.MkdirAll(library, 0o700))
 	run := h.Getenv("XDG_RUNTIME_DIR")
 	var err error
@@ -80,6 +79,7 @@ func (h *Host) addPodman() {
 	}
 	h.library = h.asUser(h.library)
 	h.Env = append(h.Env, h.podman.Env...)
+	h.UseRuntime("runc")
 	h.podman = h.asUser(h.podman)
 	t.Cleanup(h.removePodman)
 	h.BaseImage() // podman refuses a library that was never written to
@@ -94,6 +94,7 @@ func (h *Host) UseRuntime(runtime string) {
 		settings += "[network]\ndefault_network = \"no network here\"\n"
 	}
 	require.NoError(h.t, os.WriteFile(h.Getenv("CONTAINERS_CONF_OVERRIDE"), []byte(settings), 0o644))
+	h.MergeSettings()
 }
 
 func (h *Host) asUser(podman toolbox.Podman) toolbox.Podman {

@@ -5,7 +5,6 @@ import (
 	"os/user"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -86,17 +85,6 @@ func (e *examination) dropsGroups() bool {
 	}
 	info, err := e.info()
 	return err == nil && info.OCIRuntime != "crun"
-}
-
-func (e *examination) checkCDI() {
-	for _, spec := range slices.Concat(e.Root.Glob("etc/cdi/*"), e.Root.Glob("var/run/cdi/*")) {
-		if strings.Contains(e.Root.Read(spec), "nvidia.com/gpu") {
-			e.pass("devices", "/%s describes the NVIDIA GPUs to podman", spec)
-			return
-		}
-	}
-	// containers.conf may name other folders, so this is not certain.
-	e.warn("devices", podman.CDIFix, "no file in /etc/cdi or /var/run/cdi describes the NVIDIA GPUs to podman")
 }
 
 func (e *examination) checkMemlock() {

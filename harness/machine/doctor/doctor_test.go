@@ -1,6 +1,7 @@
 package doctor_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"census/harness/dev/machinetest"
 	"census/harness/evidence"
 	"census/harness/machine/doctor"
+	"census/harness/runtime"
 )
 
 // find returns the one finding whose message holds the text.
@@ -110,4 +112,33 @@ func TestDiskNeedsAddUpOnOneFileSystem(t *testing.T) {
 	require.ErrorAs(t, doctor.Check(t.Context(), in).Err(), &problem)
 	assert.Equal(t, evidence.CauseDiskFull, problem.Cause)
 	assert.Contains(t, problem.Next, "census gc")
+}
+
+// podmanOf is a stand-in that only tells its version.
+type podmanOf struct {
+	runtime.Runtime
+	version string
+}
+
+func (podmanOf) Connect(context.Context) error { return nil }
+func (p podmanOf) Version() string             { return p.version }
+
+func TestCDIMustBeOfAVersionThatPodmanReads(t *testing.T) {
+	const newer, older = "cdiVersion: 0.7.0\nkind: nvidia.com/gpu", `{"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu"}`
+	for _, c := range []struct {
+		podman, spec string
+		want         evidence.Outcome
+	}{
+		{"4.9.3", newer, evidence.Fail}, {"4.3.1", newer, evidence.Fail},
+		{"4.9.3", older, evidence.Pass}, {"5.1.0-rc1", newer, evidence.Pass}, {"5.10.0", newer, evidence.Pass},
+	} {
+		t.Setenv("CENSUS_LOCK_DIR", t.TempDir())
+		tree := machinetest.New(t, t.TempDir())
+		tree.AddNVIDIA(0, "card")
+		tree.Write("var/run/cdi/nvidia.yaml", c.spec)
+		in := doctor.Input{Config: &config.Config{GPU: config.CUDA}, Root: tree.Root, Runtime: podmanOf{version: c.podman}}
+		finding := find(t, doctor.Check(t.Context(), in), "/var/run/cdi/nvidia.yaml")
+		assert.Equal(t, c.want, finding.Outcome, c)
+		assert.Equal(t, c.want == evidence.Fail, strings.Contains(finding.Fix, "--feature-flag no-additional-gids"))
+	}
 }

@@ -82,7 +82,7 @@ func chooseGPU(env evidence.Fields, root machine.Root, backend config.GPU, devic
 	case config.ROCm:
 		delete(env, "CUDA_VISIBLE_DEVICES")
 		delete(env, "HIP_VISIBLE_DEVICES")
-		env["ROCR_VISIBLE_DEVICES"] = strconv.Itoa(root.CountUsable(root.GPUs(backend)[:*device]))
+		env["ROCR_VISIBLE_DEVICES"] = root.ROCmVisible([]int{*device})
 	case config.Vulkan:
 		// Vulkan has an order of its own, so Mesa's layer is asked for this bus address alone.
 		delete(env, "GGML_VK_VISIBLE_DEVICES")

@@ -34,8 +34,9 @@ func commandLine(spec runtime.Spec, showSource func(string) string) string {
 	for _, setting := range settingsOf(spec) {
 		add(strings.Fields(setting.flags)...)
 	}
-	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
-		add("-e", name+"="+redact.Value(name, spec.Env[name]))
+	env := envOf(spec)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		add("-e", name+"="+redact.Value(name, env[name]))
 	}
 	for _, mount := range spec.Mounts {
 		add(mountFlag(showSource(mount.Source), mount.Target, modeOf(mount))...)

@@ -55,12 +55,12 @@ func TestDevicesFollowTheGPUsMaker(t *testing.T) {
 		want   grants
 	}{
 		{config.NoGPU, new(0), grants{}},
-		{config.ROCm, new(0), grants{[]string{"/dev/kfd", "/dev/dri/renderD130"}, true, true}},
+		{config.ROCm, new(0), grants{[]string{"/dev/kfd", "/dev/dri/renderD130"}, true, true, nil}},
 		{config.CUDA, nil, grants{devices: []string{"nvidia.com/gpu=all"}}},
 		{config.CUDA, new(0), grants{devices: []string{"nvidia.com/gpu=0"}}},
-		{config.Vulkan, nil, grants{[]string{"/dev/dri", "nvidia.com/gpu=all"}, true, false}},
-		{config.Vulkan, new(1), grants{[]string{"/dev/dri/renderD130"}, true, false}},
-		{config.Vulkan, new(2), grants{[]string{"nvidia.com/gpu=0"}, true, false}},
+		{config.Vulkan, nil, grants{[]string{"/dev/dri", "nvidia.com/gpu=all"}, true, false, nil}},
+		{config.Vulkan, new(1), grants{[]string{"/dev/dri/renderD130"}, true, false, nil}},
+		{config.Vulkan, new(2), grants{[]string{"nvidia.com/gpu=0"}, true, false, nil}},
 	} {
 		assert.Equal(t, c.want, grantsOf(runtime.Spec{GPU: c.gpu, Device: c.device}, tree.Root), c.gpu)
 	}

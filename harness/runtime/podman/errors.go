@@ -13,9 +13,6 @@ import (
 
 const askPodman = "see whether `podman info` works, and run `census doctor`"
 
-// CDIFix is how podman comes to know NVIDIA GPUs.
-const CDIFix = "install the NVIDIA Container Toolkit, then run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`"
-
 // apiError is the service's refusal of a request.
 type apiError struct {
 	status  int
@@ -40,7 +37,7 @@ var knownErrors = []struct {
 	{`pasta|slirp4netns|/dev/net/tun|rootlessport`, evidence.CausePermission,
 		"rootless podman cannot publish a port on this host: install passt and make /dev/net/tun readable, run census as root, or start the server yourself and give its `url:`"},
 	{`netavark|iptables|nftables|\bCNI\b`, evidence.CauseOther, "podman cannot set up a network for the server's port: install netavark and nftables or iptables"},
-	{`CDI devices|nvidia\.com/gpu`, evidence.CauseOther, CDIFix},
+	{`CDI devices|nvidia\.com/gpu`, evidence.CauseOther, "podman has no description of the NVIDIA GPUs that it can read; `census doctor` says how to write one"},
 	{`rlimit`, evidence.CausePermission, "podman asks for a limit above this shell's: raise it (see `ulimit -Ha`), or lower default_ulimits in containers.conf"},
 	{`/dev/(kfd|dri).*no such file|no devices found in /dev/dri`, evidence.CauseOther, "this host lacks the GPU that `gpu:` names; run `census doctor`"},
 	{`executable file .*not found|exec format error|exec: .*no such file`, evidence.CauseUnsupported, "check that the image is the engine that the config names, built for this CPU"},

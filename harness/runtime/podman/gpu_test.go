@@ -24,6 +24,8 @@ for node in /dev/kfd /dev/dri/*; do
 	fi
 done
 echo "ipc: $(readlink /proc/self/ns/ipc)"
+echo "visible: $ROCR_VISIBLE_DEVICES"
+echo "shm: $(($(stat -f -c "%b * %S" /dev/shm) >> 20))"
 echo "memlock: $(ulimit -Sl) $(ulimit -Hl)"
 grep -E '^(Uid|Gid|Groups|CapEff|CapBnd|NoNewPrivs|Seccomp):' /proc/self/status`
 
@@ -67,6 +69,12 @@ func devicesIn(seen map[string]string) (usable []string) {
 	return usable
 }
 
+// hardMemlock is in bytes, or -1 for no limit.
+func hardMemlock(h *testhost.Host) string {
+	const script = `limit=$(ulimit -Hl); if [ $limit = unlimited ]; then echo -1; else echo $((limit * 1024)); fi`
+	return strings.TrimSpace(h.Run("sh", "-c", script).Stdout)
+}
+
 func TestROCmGivesWhatTheScriptGives(t *testing.T) {
 	h, _ := testhost.ROCm(t, machinetest.StrixHalo)
 	byHand := func(flags string) map[string]string {
@@ -74,11 +82,17 @@ func TestROCmGivesWhatTheScriptGives(t *testing.T) {
 		return parseReport(h.Start(lowered(h, words...))().Exits(0).Stdout)
 	}
 	const devices = "--device /dev/kfd --device /dev/dri"
-	scripts := byHand("--ipc=host --ulimit memlock=-1:-1 " + devices + " --group-add keep-groups --security-opt seccomp=unconfined")
+	memlock := "-1:-1"
+	if hard := hardMemlock(h); testhost.OnDebiansPodman() { // which refuses what later ones lower
+		memlock = hard + ":" + hard
+	}
+	scripts := byHand("--ipc=host --ulimit memlock=" + memlock + " " + devices + " --group-add keep-groups --security-opt seccomp=unconfined")
 	seen, record := reportUnder(t, h, config.ROCm, nil)
 	t.Log(seen)
 	assert.Equal(t, scripts, seen)
 	assert.Equal(t, seen, parseReport(h.Start(lowered(h, "sh", "-c", record.Command))().Exits(0).Stdout), "the equivalent line")
+
+	assert.Contains(t, record.Command, "memlock="+hardMemlock(h)+":", "the line says what was sent")
 
 	// Each flag makes a difference that the report can see.
 	bare := byHand(devices)
@@ -108,15 +122,18 @@ func TestEachBackEndGetsOnlyWhatItNeeds(t *testing.T) {
 		seen, _ := reportUnder(t, h, gpu, &second)
 		assert.Equal(t, want, devicesIn(seen), gpu)
 		assert.Equal(t, "2", seen["Seccomp"], gpu)
+		assert.Equal(t, "16384", seen["shm"], gpu)
 		assert.NotEqual(t, hostIPC, seen["ipc"], gpu)
 		assert.Regexp(t, "^64 ", seen["memlock"], gpu)
 	}
 	seen, _ := reportUnder(t, h, config.ROCm, &second)
-	assert.Equal(t, []string{"/dev/kfd usable", "/dev/dri/renderD129 usable"}, devicesIn(seen))
+	all := []string{"/dev/kfd usable", "/dev/dri/renderD128 usable", "/dev/dri/renderD129 usable"}
+	assert.Equal(t, all, devicesIn(seen), "rootless, ROCm needs every node")
+	assert.Equal(t, "1", seen["visible"])
 
 	h.Env = append(h.Env, "SLURM_JOB_GPUS=0")
 	seen, _ = reportUnder(t, h, config.ROCm, nil)
-	assert.Equal(t, []string{"/dev/kfd usable", "/dev/dri/renderD128 usable"}, devicesIn(seen))
+	assert.Equal(t, "0", seen["visible"])
 	spec := script(h, "true")
 	spec.GPU, spec.Device = config.ROCm, &second
 	assert.Contains(t, h.Start(launch(t, h, spec))().Exits(1).Stderr, "Slurm gave this job")

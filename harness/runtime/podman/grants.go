@@ -2,9 +2,11 @@ package podman
 
 import (
 	"fmt"
+	"os"
 	"slices"
 
 	"census/harness/config"
+	"census/harness/evidence"
 	"census/harness/machine"
 	"census/harness/runtime"
 )
@@ -16,6 +18,8 @@ type grants struct {
 	keepGroups bool
 	// rocm is host IPC, unlimited memlock and no seccomp filter.
 	rocm bool
+	// env chooses among the devices, where the container must have more than it may use.
+	env evidence.Fields
 }
 
 // grantsOf works on a host without the GPU too, where it shows the usual device names.
@@ -28,6 +32,12 @@ func grantsOf(s runtime.Spec, root machine.Root) grants {
 		g.devices = []string{"/dev/kfd"}
 	}
 	gpus, indexes := root.GPUs(s.GPU), machine.Visible(s.Device)
+	if g.rocm && indexes != nil && len(gpus) > 1 && os.Geteuid() != 0 {
+		// A rootless container has no device cgroup, and ROCm then fails to start unless every render node is there.
+		g.devices = append(g.devices, "/dev/dri")
+		g.env = evidence.Fields{"ROCR_VISIBLE_DEVICES": root.ROCmVisible(indexes)}
+		return g
+	}
 	usual := func(index int) machine.GPU {
 		if s.GPU == config.CUDA {
 			return machine.GPU{Vendor: machine.NVIDIA, NVIDIAIndex: index}
@@ -63,3 +73,6 @@ func grantsOf(s runtime.Spec, root machine.Root) grants {
 	}
 	return g
 }
+
+// envOf is a container's variables.
+func envOf(s runtime.Spec) evidence.Fields { return grantsOf(s, machine.This).env.With(s.Env) }

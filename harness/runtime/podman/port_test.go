@@ -47,6 +47,7 @@ func TestRootlessWithoutANetworkSaysSo(t *testing.T) {
 	h := testhost.Rootless(t)
 	broken := h.Write("no-network.conf", "[engine]\nnetwork_cmd_path = \"/absent/slirp4netns\"\n[network]\ndefault_rootless_network_cmd = \"slirp4netns\"\n")
 	h.Env = append(h.Env, "CONTAINERS_CONF_OVERRIDE="+broken)
+	h.MergeSettings()
 	assert.Contains(t, h.Start(launch(t, h, server(t, h)))().Exits(1).Stderr, "rootless podman cannot publish a port")
 	assert.Empty(t, h.Containers())
 }

@@ -21,6 +21,9 @@ const (
 	// neither read the caller's private files nor write a dump.
 	containerUser = "0:0"
 	loopback      = "127.0.0.1"
+	// sharedMemoryGiB replaces podman's 64 MiB, which is too little for vLLM's workers and for NCCL.
+	// Only what is written there takes memory.
+	sharedMemoryGiB = 16
 	// keepGroupsAnnotation is what the command line makes of --group-add keep-groups.
 	keepGroupsAnnotation = "run.oci.keep_original_groups"
 )
@@ -72,8 +75,11 @@ func settingsOf(spec runtime.Spec) []setting {
 			limit = math.MaxUint64
 		}
 		add("--ipc=host", object{"ipcns": object{"nsmode": "host"}})
-		add("--ulimit memlock=-1:-1", object{"r_limits": []specs.POSIXRlimit{{Type: "memlock", Soft: limit, Hard: limit}}})
+		add(fmt.Sprintf("--ulimit memlock=%[1]d:%[1]d", int64(limit)), // no limit comes out as -1
+			object{"r_limits": []specs.POSIXRlimit{{Type: "memlock", Soft: limit, Hard: limit}}})
 		add("--security-opt seccomp=unconfined", object{"seccomp_profile_path": "unconfined"})
+	} else {
+		add(fmt.Sprintf("--shm-size=%dg", sharedMemoryGiB), object{"shm_size": int64(sharedMemoryGiB) << 30})
 	}
 	return settings
 }
@@ -90,7 +96,7 @@ func createRequest(spec runtime.Spec, name string) (object, error) {
 		mounts[i] = specs.Mount{Type: "bind", Source: source, Destination: mount.Target, Options: []string{"rbind", modeOf(mount)}}
 	}
 	request := object{
-		"name": name, "image": spec.Image, "command": spec.Args, "env": spec.Env, "mounts": mounts, "sdnotifyMode": "ignore",
+		"name": name, "image": spec.Image, "command": spec.Args, "env": envOf(spec), "mounts": mounts, "sdnotifyMode": "ignore",
 	}
 	if spec.Owner != "" {
 		request["labels"] = object{ownerLabel: spec.Owner}

@@ -86,8 +86,9 @@ const (
 	storageConf = `[storage]
 driver = "overlay"
 transient_store = true
-graphroot = %q
-runroot = %q
+graphroot = %[1]q
+rootless_storage_path = %[1]q
+runroot = %[2]q
 [storage.options]
 additionalimagestores = [%s]
 `
