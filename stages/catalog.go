@@ -7,6 +7,7 @@ import (
 	"census/harness/engine/halogen"
 	"census/harness/engine/llamacpp"
 	"census/harness/engine/openai"
+	"census/harness/engine/python"
 	"census/harness/evidence/store"
 	"census/harness/runtime"
 	"census/harness/runtime/host"
@@ -37,6 +38,9 @@ var Catalog = stage.Catalog{
 	Engines: []engine.Definition{
 		halogen.Definition,
 		llamacpp.Definition,
+		python.Transformers,
+		python.VLLM,
+		python.MLX,
 		openai.Definition,
 	},
 	NewRuntimes: func(cache store.Cache) runtime.Set {

@@ -95,6 +95,9 @@ type Checkpoint struct {
 	Tokenizer    Path   `yaml:"tokenizer"`
 	// Short for the knob n-gpu-layers in this checkpoint's knobs.
 	GPULayers string `yaml:"n-gpu-layers"`
+	// Engine and Runtime replace the config's for this checkpoint. With another engine it inherits no knobs.
+	Engine  string  `yaml:"engine"`
+	Runtime Runtime `yaml:"runtime" jsonschema:"enum=podman,enum=host"`
 	// Knobs, Image and Programs are the thing under study. They are part of the subject, not of the protocol.
 	Knobs    Knobs  `yaml:"knobs"`
 	Image    string `yaml:"image"`
@@ -125,6 +128,8 @@ type Corpus struct {
 	Path   Path   `yaml:"path"`
 	SHA256 Digest `yaml:"sha256"`
 
+	// ScoreOnly marks a corpus of a pack, whose text no other stage may draw on.
+	ScoreOnly bool `yaml:"-"`
 	// holdsConversations is what the start of a local file showed when the config was loaded.
 	holdsConversations bool
 }

@@ -46,7 +46,9 @@ func (c *Config) Checkpoint(name string) (Checkpoint, bool) {
 // KnobsFor is the knob set with the checkpoint's own laid over it.
 func (c *Config) KnobsFor(checkpoint Checkpoint) Knobs {
 	knobs := Knobs{}
-	maps.Copy(knobs, c.Knobs)
+	if checkpoint.Engine == "" {
+		maps.Copy(knobs, c.Knobs)
+	}
 	maps.Copy(knobs, checkpoint.Knobs)
 	return knobs
 }

@@ -22,6 +22,8 @@ type source struct {
 	problems Problems
 	// secrets are the values of the variables in the file that are named like a secret.
 	secrets []string
+	// whole is set in a view, and takes its problems.
+	whole *source
 }
 
 // Derived says that a setting, such as a row of a glob, came from another, where its problems then belong.
@@ -59,6 +61,10 @@ func (ps Problems) WithoutPlaces() string {
 // the file lacks is placed at its nearest parent. Only a setting's first problem
 // is kept, since later ones tend to follow from it.
 func (s *source) Problemf(setting, format string, args ...any) {
+	if s.whole != nil {
+		s.whole.Problemf(setting, format, args...)
+		return
+	}
 	for derived, origin := range s.origins {
 		if rest, under := strings.CutPrefix(setting+".", derived+"."); under {
 			setting = strings.TrimSuffix(origin+"."+rest, ".")

@@ -27,11 +27,10 @@ func (c *Config) validate() {
 }
 
 func (c *Config) validateRuntime() {
-	runtimes, typed := []Runtime{Podman, Host}, string(c.Runtime)
-	c.Runtime = cmp.Or(Runtime(strings.ToLower(typed)), Podman)
+	typed := c.Runtime
+	c.Runtime = c.knownRuntime("runtime", cmp.Or(typed, Podman))
 	switch {
-	case !slices.Contains(runtimes, c.Runtime):
-		c.Problemf("runtime", "unknown runtime %q (%s)", typed, Suggest(typed, runtimes))
+	case c.ErrAt("runtime") != nil:
 		return
 	case c.URL != "" && c.Image != "":
 		c.Problemf("url", "give an image to start or the url of a running server, not both")
@@ -40,19 +39,28 @@ func (c *Config) validateRuntime() {
 	case c.URL == "" && c.Runtime == Podman && c.Image == "" && c.Programs == "":
 		c.Problemf("image", "name the inference image to measure in, or write `runtime: host` to use this machine's own programs")
 	}
-	check := func(prefix, image string, programs Path) {
-		switch {
-		case c.Runtime == Host && image != "":
-			c.Problemf(prefix+"image", "`runtime: host` starts no image; remove one of the two")
-		case c.Runtime != Host && programs != "":
-			c.Problemf(prefix+"programs", "this goes with `runtime: host`; add that, or remove this")
-		case programs.Remote():
-			c.Problemf(prefix+"programs", "name a folder on this host")
-		}
+	c.validateBuild("", c.Runtime, c.Image, c.Programs)
+	for i := range c.Checkpoints {
+		c.validateTarget(&c.Checkpoints[i])
 	}
-	check("", c.Image, c.Programs)
-	for _, checkpoint := range c.Checkpoints {
-		check("checkpoints."+checkpoint.Name+".", checkpoint.Image, checkpoint.Programs)
+}
+
+func (c *Config) knownRuntime(setting string, typed Runtime) Runtime {
+	runtimes, runtime := []Runtime{Podman, Host}, Runtime(strings.ToLower(string(typed)))
+	if !slices.Contains(runtimes, runtime) {
+		c.Problemf(setting, "unknown runtime %q (%s)", typed, Suggest(string(typed), runtimes))
+	}
+	return runtime
+}
+
+func (c *Config) validateBuild(prefix string, runtime Runtime, image string, programs Path) {
+	switch {
+	case runtime == Host && image != "":
+		c.Problemf(prefix+"image", "`runtime: host` starts no image; remove one of the two")
+	case runtime != Host && programs != "":
+		c.Problemf(prefix+"programs", "this goes with `runtime: host`; add that, or remove this")
+	case programs.Remote():
+		c.Problemf(prefix+"programs", "name a folder on this host")
 	}
 }
 

@@ -19,6 +19,8 @@ type Definition struct {
 	Name string
 	// Formats are the kinds of checkpoint that a glob or a repository is searched for.
 	Formats []model.Format
+	// Mixes is set for an engine that can share a config, and a reference's dump, with others that have it set.
+	Mixes bool
 	// ScoreSettings is a zero value of the engine's own part of stages.ppl, if it is a Scorer.
 	ScoreSettings any
 	// New reports with cfg.Problemf every setting that the engine would have to drop.

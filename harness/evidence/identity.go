@@ -37,9 +37,17 @@ const (
 	// FieldInput is the key of the result that a job built on, where that has no dump.
 	FieldInput = "input"
 	// FieldHost is the host's name, in a protocol whose numbers are timings.
-	FieldHost  = "host"
+	FieldHost = "host"
+	// FieldPack is among the overrides of a reference that came from a pack, and is that file's digest.
+	FieldPack  = "pack"
 	KnobPrefix = "knobs." // followed by the knob's name
 )
+
+// IsTargetField reports whether a field of a protocol says what measured, as opposed to what was asked.
+func IsTargetField(field string) bool {
+	return strings.HasPrefix(field, KnobPrefix) ||
+		slices.Contains([]string{FieldEngine, FieldImage, FieldPrograms, FieldBackend, FieldGPUModel, "url"}, field)
+}
 
 // Change is a field that differs. A side that lacks the field is empty.
 type Change struct {
@@ -163,6 +171,11 @@ func (s Subject) Fields() Fields {
 		fields["file."+file.Role] = string(file.SHA256)
 	}
 	return fields
+}
+
+// HasOwnTarget reports whether the subject was measured elsewhere than its config's other checkpoints, by design.
+func (s Subject) HasOwnTarget() bool {
+	return s.Overrides[FieldEngine] != "" || s.Overrides[FieldPack] != ""
 }
 
 // WeightBytes is the size of the weights, all shards together.

@@ -151,6 +151,15 @@ func (p *Pass) Reduce(count int, row func(i int) Row) error {
 	return p.InParallel(count, func(worker, i int) error { return p.reduceRow(&p.reducers[worker], row(i)) })
 }
 
+// ReduceWidened is Reduce for rows that must first be widened to float32. Each goroutine has a buffer of a row's length for that.
+func (p *Pass) ReduceWidened(count int, row func(i int, buffer []float32) Row) error {
+	return p.InParallel(count, func(worker, i int) error {
+		r := &p.reducers[worker]
+		r.buffer = slices.Grow(r.buffer[:0], p.width)[:p.width]
+		return p.reduceRow(r, row(i, r.buffer))
+	})
+}
+
 // Target is the true token of the nth position.
 func (p *Pass) Target(n int) int32 {
 	return p.dump.Sequences[p.positions[n].Sequence].Tokens[p.positions[n].Offset]

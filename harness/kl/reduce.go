@@ -36,6 +36,7 @@ type reducer struct {
 	record    dump.Record
 	top, head []kernel.Entry
 	sums      []float32
+	buffer    []float32
 }
 
 // summarise fills in r.record from a reference's row. A row that is not finite leaves an NLL that is not.
@@ -87,6 +88,13 @@ func (r *reducer) sampleTail(row Row, shift float32, mass float64) {
 		}
 		r.record.Samples = append(r.record.Samples, drawn)
 	}
+}
+
+// NLL is that of one token in a row of logits, which it spoils.
+func NLL(logits []float32, target int32) float32 {
+	var r reducer
+	r.summarise(Row{Logits: logits, Floor: Impossible}, target)
+	return r.record.NLL
 }
 
 func logSumExp(entries []kernel.Entry, rest float64) float64 {

@@ -111,7 +111,7 @@ func recordOf(number int, t *comparison.Table, row *comparison.Row) *record {
 	r.pair(t, row)
 	r.text("sha256", string(row.Weights()))
 	r.text("overrides", fields(row.Subject.Overrides, whole))
-	r.text("protocol", fields(t.Protocol.With(t.Settings[comparison.SectionPPL]).With(row.Varied), whole))
+	r.text("protocol", fields(t.TargetOf(row).With(t.Settings[comparison.SectionPPL]).With(row.Varied), whole))
 	worst := evidence.Passage{}
 	if len(row.Passages) > 0 {
 		worst = row.Passages[0]

@@ -118,7 +118,7 @@ func originOf(row *comparison.Row, write func(string) string) []fact {
 		facts = append(facts, fact{file.Role, describeFile(file, write)})
 	}
 	if len(row.Subject.Overrides) > 0 {
-		facts = append(facts, fact{"its own", fields(row.Subject.Overrides, write)})
+		facts = append(facts, fact{"its own", fields(row.Target.With(row.Subject.Overrides), write)})
 	}
 	for _, job := range row.Jobs {
 		if !job.Started.IsZero() {

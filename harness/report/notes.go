@@ -150,7 +150,14 @@ func grouped(rows []*comparison.Row, describe func(*comparison.Row) string) (rem
 }
 
 func ownSettings(row *comparison.Row) string {
-	own := row.Subject.Overrides.With(nil)
+	own := row.Target.With(row.Subject.Overrides)
+	if pack, packed := own[evidence.FieldPack]; packed {
+		delete(own, evidence.FieldPack)
+		return "is from pack " + evidence.Brief(pack) + ", measured with " + fields(own, evidence.Brief)
+	}
+	for _, ofTheConfig := range []string{evidence.FieldBackend, evidence.FieldGPUModel} {
+		delete(own, ofTheConfig)
+	}
 	if own["model"] == row.Checkpoint {
 		delete(own, "model")
 	}

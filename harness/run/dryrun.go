@@ -79,7 +79,7 @@ func (r *resolver) predict(ctx context.Context, j *job) (action, reason string) 
 func (r *resolver) commandOf(ctx context.Context, j *job) (command string, err error) {
 	found, a := r.filesOf(j), r.newAttempt(j, new(evidence.Result))
 	notDownloaded := len(found.files) == 0 && found.checkpoint.Path != "" || a.corpus != nil && a.corpus.corpus.Path.Remote()
-	noPrograms := r.Config.Runtime == config.Host && !r.images[imageName(j.Job)].IsNative()
+	noPrograms := j.Target.Config.Runtime == config.Host && !r.images.of(j.Job).IsNative()
 	if !j.StartsProcess() || j.Precondition || notDownloaded || noPrograms {
 		return "", nil
 	}

@@ -42,6 +42,9 @@ func (r *resolver) identify(j *job, on *device) *evidence.Result {
 	}
 	if j.Needs >= stage.NeedsImage {
 		protocol[evidence.FieldEngine] = j.Target.Name
+		if j.Checkpoint.HasOwnTarget() {
+			subject.Overrides[evidence.FieldEngine] = j.Target.Name
+		}
 	}
 	if j.PerHost {
 		protocol[evidence.FieldHost] = on.Name
@@ -50,13 +53,13 @@ func (r *resolver) identify(j *job, on *device) *evidence.Result {
 		protocol["url"] = j.Target.URL
 	}
 	if j.StartsProcess() {
-		own, field := r.images[imageName(j.Job)], evidence.FieldImage
+		own, field := r.images.of(j.Job), evidence.FieldImage
 		if own.IsNative() {
 			field = evidence.FieldPrograms
 		} else {
 			result.Provenance.Image = imageName(j.Job)
 		}
-		protocol[field] = r.images[j.Target.Image].Digest
+		protocol[field] = r.images.ofTarget(j.Job).Digest
 		if j.Checkpoint.Build() != "" {
 			subject.Overrides[field] = own.Digest
 		}
@@ -66,9 +69,9 @@ func (r *resolver) identify(j *job, on *device) *evidence.Result {
 		if on.GPUModel != "" {
 			protocol[evidence.FieldGPUModel] = on.GPUModel
 		}
-		protocol = protocol.With(knobFields(cfg.Knobs, secrets))
+		protocol = protocol.With(knobFields(j.Target.Config.Knobs, secrets))
 		subject.Overrides = subject.Overrides.With(knobFields(j.Checkpoint.Knobs, secrets))
-		result.Host.State = on.State.With(r.images[imageName(j.Job)].State)
+		result.Host.State = on.State.With(r.images.of(j.Job).State)
 	}
 
 	result.Key = evidence.KeyOf(name.Stage, subject, protocol)

@@ -17,7 +17,16 @@ import (
 )
 
 // images turns each name into one image for a whole run, however its tag moves meanwhile.
-type images map[string]image
+type images map[imageKey]image
+
+// imageKey has the engine since, on the host, two engines find different programs in one folder.
+type imageKey struct{ engine, name string }
+
+// ofTarget is the image in a job's protocol, and of is the one that its processes run.
+func (known images) ofTarget(job *stage.Job) image {
+	return known[imageKey{job.Target.Name, job.Target.Image}]
+}
+func (known images) of(job *stage.Job) image { return known[imageKey{job.Target.Name, imageName(job)}] }
 
 type image struct {
 	runtime.Image
@@ -30,9 +39,10 @@ func imageName(job *stage.Job) string { return cmp.Or(job.Checkpoint.Build(), jo
 // resolve finds the images in a job's key. Without a printer it pulls none.
 func (known images) resolve(ctx context.Context, job *stage.Job, printer *progress.Printer) {
 	for _, name := range []string{job.Target.Image, imageName(job)} {
-		if _, done := known[name]; !done {
+		key := imageKey{job.Target.Name, name}
+		if _, done := known[key]; !done {
 			found, err := findImage(ctx, job.Target, name, printer)
-			known[name] = image{found, err}
+			known[key] = image{found, err}
 		}
 	}
 }

@@ -117,7 +117,7 @@ func (r *resolver) filesOf(j *job) *checkpointFiles { return r.inputs.checkpoint
 
 // launcherOf gives the GPU only to a job that loads the model.
 func (r *resolver) launcherOf(j *job, on *device) launcher {
-	l := launcher{runtime: j.Target.Runtime, image: r.images[imageName(j.Job)].Image, stopWithin: r.Options.StopWithin}
+	l := launcher{runtime: j.Target.Runtime, image: r.images.of(j.Job).Image, stopWithin: r.Options.StopWithin}
 	if j.UsesGPU() {
 		l.gpu, l.device = r.Config.GPU, on.index
 	}
@@ -190,7 +190,7 @@ func (r *resolver) obstacle(j *job) (err error) {
 		err = cmp.Or(err, r.inputs.corpora[j.Corpus.Name].err)
 	}
 	if j.StartsProcess() {
-		err = cmp.Or(err, r.images[j.Target.Image].err, r.images[imageName(j.Job)].err)
+		err = cmp.Or(err, r.images.ofTarget(j.Job).err, r.images.of(j.Job).err)
 	}
 	for _, on := range r.devices.choicesFor(j) {
 		err = cmp.Or(err, on.err)

@@ -89,7 +89,7 @@ func (s *scheduler) clear(ctx context.Context) error {
 	if summary := expected.String(); summary != "" {
 		s.printer.Printf("%s", summary)
 	}
-	findings := doctor.Check(ctx, s.needs(expected))
+	findings := s.examineTargets(expected, func(needs doctor.Input) doctor.Findings { return doctor.Check(ctx, needs) })
 	for _, warning := range findings.Warnings() {
 		s.printer.Printf("warning: %s", warning)
 		s.ledger.noticef("%s", warning)

@@ -91,6 +91,8 @@ type Spec struct {
 	// Port is a TCP port of the process that the host must reach, on loopback only.
 	// Without one the process has no network.
 	Port int
+	// Loopback lets the process use TCP among its own parts, as it always can within a container.
+	Loopback bool
 	// Owner is the run's scratch folder, whose lock shows whether the run is alive.
 	Owner string
 	// Scratch is the session's folder, as it was given to Root.

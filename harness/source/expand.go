@@ -19,10 +19,11 @@ import (
 // Expand rewrites cfg.Checkpoints: each glob becomes a row a model, and each hf:// address is
 // pinned to a commit, and ollama://NAME becomes its file. It downloads nothing. Mistakes go to
 // cfg.Problemf; the error is for a glob that could not be listed.
-func Expand(ctx context.Context, cfg *config.Config, formats []model.Format) (notices []string, err error) {
-	e := &expansion{cfg: cfg, formats: formats, snapshots: map[hub.Address]listing{}}
+func Expand(ctx context.Context, cfg *config.Config, formatsOf func(config.Checkpoint) []model.Format) (notices []string, err error) {
+	e := &expansion{cfg: cfg, snapshots: map[hub.Address]listing{}}
 	entries := make([]entry, len(cfg.Checkpoints))
 	for i, checkpoint := range cfg.Checkpoints {
+		e.formats = formatsOf(checkpoint)
 		if entries[i], err = e.resolve(ctx, checkpoint); err != nil {
 			return nil, err
 		}
@@ -44,7 +45,8 @@ func Expand(ctx context.Context, cfg *config.Config, formats []model.Format) (no
 }
 
 type expansion struct {
-	cfg       *config.Config
+	cfg *config.Config
+	// formats are those of the entry that is being resolved.
 	formats   []model.Format
 	snapshots map[hub.Address]listing
 	notices   []string
@@ -128,7 +130,7 @@ func (e *expansion) rows(ctx context.Context, glob entry, entries []entry, earli
 		taken[other.Name] = other.matches == nil
 		if other.matches != nil {
 			globs++
-		} else if isReference := other.Name == e.cfg.Reference; isReference || other.Image == glob.Image && maps.Equal(other.Knobs, glob.Knobs) {
+		} else if isReference := other.Name == e.cfg.Reference; isReference || measuredAlike(other.Checkpoint, glob.Checkpoint) {
 			models = slices.DeleteFunc(models, func(model Model) bool { return model.is(other.model, string(other.SHA256.First())) })
 			if isReference {
 				reference = other.model
@@ -164,4 +166,8 @@ func (e *expansion) rows(ctx context.Context, glob entry, entries []entry, earli
 		rows = append(rows, row)
 	}
 	return rows, nil
+}
+
+func measuredAlike(a, b config.Checkpoint) bool {
+	return config.SameTarget(a, b) && a.Build() == b.Build() && maps.Equal(a.Knobs, b.Knobs)
 }

@@ -31,7 +31,7 @@ func parse(t testing.TB, dir, engine, settings string) *config.Config {
 
 func expand(t testing.TB, dir, engine, settings string) (*config.Config, []string) {
 	cfg := parse(t, dir, engine, settings)
-	notices, err := Expand(t.Context(), cfg, formatsOf[cfg.Engine])
+	notices, err := Expand(t.Context(), cfg, forAll(formatsOf[cfg.Engine]))
 	require.NoError(t, err)
 	return cfg, notices
 }
@@ -226,4 +226,8 @@ func BenchmarkExpand300(b *testing.B) {
 		cfg, _ := expand(b, dir, "llama.cpp", sweep)
 		require.Len(b, cfg.Checkpoints, 301)
 	}
+}
+
+func forAll(formats []model.Format) func(config.Checkpoint) []model.Format {
+	return func(config.Checkpoint) []model.Format { return formats }
 }

@@ -118,7 +118,7 @@ func TestAnAbsentHubStopsOnlyWhatNeedsIt(t *testing.T) {
 	require.NoError(t, cfg.Err())
 	_, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[0], nil)
 	require.ErrorIs(t, err, hub.ErrUnreachable)
-	_, err = Expand(t.Context(), parse(t, t.TempDir(), "llama.cpp", "checkpoints: {all: 'hf://acme/toy/*'}"), formatsOf["llama.cpp"])
+	_, err = Expand(t.Context(), parse(t, t.TempDir(), "llama.cpp", "checkpoints: {all: 'hf://acme/toy/*'}"), forAll(formatsOf["llama.cpp"]))
 	require.ErrorIs(t, err, hub.ErrUnreachable)
 }
 

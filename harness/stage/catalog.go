@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
 	"census/harness/evidence/store"
-	"census/harness/model"
 	"census/harness/runtime"
 )
 
@@ -54,42 +52,6 @@ func (c Catalog) Check(cfg *config.Config) error {
 	request := Request{Config: cfg, Target: c.Targets(cfg, c.NewRuntimes(""))}
 	_, _, _ = c.Jobs(request, nil) // with no stage chosen, none can refuse
 	return cfg.Err()
-}
-
-// Formats are the kinds of checkpoint that the config's engine reads. An unknown engine reads all, so that the checks can go on.
-func (c Catalog) Formats(cfg *config.Config) (formats []model.Format) {
-	for _, definition := range c.Engines {
-		if strings.EqualFold(definition.Name, cfg.Engine) {
-			return definition.Formats
-		}
-		formats = append(formats, definition.Formats...)
-	}
-	return formats
-}
-
-// Targets makes the config's engine, which reports what it cannot honour. It returns each checkpoint's target.
-func (c Catalog) Targets(cfg *config.Config, runtimes runtime.Set) func(config.Checkpoint) *Target {
-	target := &Target{Name: cfg.Engine, Formats: c.Formats(cfg), Image: cfg.Build(), URL: cfg.URL}
-	if target.URL == "" {
-		target.Runtime = runtimes[cfg.Runtime]
-	}
-	var names []string
-	for _, definition := range c.Engines {
-		names = append(names, definition.Name)
-		if strings.EqualFold(definition.Name, cfg.Engine) {
-			cfg.Engine = definition.Name
-			target.Name, target.Engine = definition.Name, definition.New(cfg)
-		}
-	}
-	if target.Engine == nil {
-		cfg.Problemf("engine", "unknown engine %q (%s)", cfg.Engine, config.Suggest(cfg.Engine, names))
-	}
-	if native, runsOnHost := target.Engine.(engine.Native); runsOnHost {
-		target.Parts = native.Programs
-	} else if target.Engine != nil && cfg.Runtime == config.Host {
-		cfg.Problemf("runtime", "engine %s exists only as an image; remove this, and name the `image`", target.Name)
-	}
-	return func(config.Checkpoint) *Target { return target }
 }
 
 // Jobs asks every stage, chosen or not, so that all of a config's mistakes show at once. measures has the

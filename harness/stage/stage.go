@@ -54,7 +54,9 @@ type Target struct {
 	// Name is the config's word for the engine.
 	Name string
 	// Engine is nil where that name is unknown. A stage should still read its settings.
-	Engine  engine.Engine
+	Engine engine.Engine
+	// Config is the config as that engine sees it.
+	Config  *config.Config
 	Formats []model.Format
 	// Runtime starts the engine's processes from Image, unless the checkpoint names its own.
 	// Under the host runtime, Image is the folder of the programs and Parts finds them there.

@@ -47,8 +47,8 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 	}
 	jobs := []*stage.Job{keep}
 	for _, checkpoint := range cfg.Checkpoints {
-		// What is kept of the reference is in its own engine's form.
-		if checkpoint.Name == reference.Name || request.Target(checkpoint).Name != request.Target(reference).Name {
+		comparer, compares := request.Target(checkpoint).Engine.(engine.Comparer)
+		if checkpoint.Name == reference.Name || !compares {
 			continue
 		}
 		protocol, inImage := comparer.CompareProtocol(checkpoint)

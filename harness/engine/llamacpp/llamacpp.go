@@ -12,7 +12,7 @@ import (
 
 // Definition is this engine's entry in the list of engines.
 var Definition = engine.Definition{
-	Name: "llama.cpp", Formats: []model.Format{model.GGUF}, ScoreSettings: scoring.Settings{},
+	Name: "llama.cpp", Formats: []model.Format{model.GGUF}, Mixes: true, ScoreSettings: scoring.Settings{},
 	New: func(cfg *config.Config) engine.Engine { return New(cfg) },
 }
 

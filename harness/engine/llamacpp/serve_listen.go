@@ -2,10 +2,7 @@ package llamacpp
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -57,7 +54,7 @@ func serveOnSocket(ctx context.Context, s *engine.Session, newServer serverComma
 	default:
 	}
 	// The wait for its health explains any other end.
-	return &engine.Endpoint{URL: "http://localhost", Client: socketClient(dir), Process: process}, nil
+	return &engine.Endpoint{URL: "http://localhost", Client: engine.SocketClient(filepath.Join(dir, socketName)), Process: process}, nil
 }
 
 // awaitFile returns once the file exists, the process has ended or ctx is done.
@@ -89,17 +86,4 @@ func serveOnPort(ctx context.Context, s *engine.Session, newServer serverCommand
 		return nil, err
 	}
 	return &engine.Endpoint{URL: "http://" + process.Address(), Client: engine.HTTPClient(""), Process: process}, nil
-}
-
-// socketClient reaches the socket through a short link to its folder, since a socket's path holds only about 100 bytes.
-func socketClient(dir string) *http.Client {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		link := "/tmp/census-dial-" + rand.Text()
-		if err := os.Symlink(dir, link); err != nil {
-			return nil, err
-		}
-		defer func() { _ = os.Remove(link) }()
-		return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(link, socketName))
-	}
-	return &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"census/harness/model/safetensors"
+
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
@@ -30,7 +32,7 @@ func (e *Engine) ReadSettings(s *engine.Session) (model.Settings, error) {
 // CompareSettings implements engine.Comparer. Where the headers alone cannot say whether a difference has an effect,
 // it tries them in the image's llama-server. Those trials hold none of the weights, so they take no GPU and little time.
 func (e *Engine) CompareSettings(ctx context.Context, s *engine.Session, stored []byte) ([]evidence.Difference, error) {
-	reference, candidate, err := gguf.SettingsToCompare(stored, s.Files)
+	reference, candidate, across, err := bothAsGGUF(stored, s.Files)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +56,27 @@ func (e *Engine) CompareSettings(ctx context.Context, s *engine.Session, stored 
 			return nil, err
 		}
 	}
-	return gguf.AsFound(differences), nil
+	return append(gguf.AsFound(differences), across...), nil
+}
+
+// bothAsGGUF stands the candidate with a folder's template in for that folder, and compares their other settings itself.
+func bothAsGGUF(stored []byte, files []model.File) (reference, candidate gguf.Metadata, across []evidence.Difference, err error) {
+	folder, err := safetensors.KeptSettings(stored)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if folder == nil {
+		reference, candidate, err = gguf.SettingsToCompare(stored, files)
+		return reference, candidate, nil, err
+	}
+	if candidate, err = gguf.SettingsOf(files); err != nil {
+		return nil, nil, nil, err
+	}
+	var template gguf.Value
+	if text := folder.Template(); text != "" {
+		template = gguf.ValueOf(text)
+	}
+	return candidate.With(gguf.KeyChatTemplate, template), candidate, safetensors.CompareWithGGUF(folder, candidate, model.GGUF), nil
 }
 
 // errNoTrial is an image whose llama-server is missing, or does not take even the reference's settings.

@@ -78,7 +78,10 @@ func scoredAgainst(candidate, reference *evidence.Result) bool {
 }
 
 func sameProtocol(a, b *evidence.Result) bool {
-	return !slices.ContainsFunc(a.Protocol.Changes(b.Protocol), func(c evidence.Change) bool { return c.Field != evidence.FieldInput })
+	apart := a.Subject.HasOwnTarget() || b.Subject.HasOwnTarget()
+	return !slices.ContainsFunc(a.Protocol.Changes(b.Protocol), func(c evidence.Change) bool {
+		return c.Field != evidence.FieldInput && (!apart || !evidence.IsTargetField(c.Field))
+	})
 }
 
 func (j Job) fault(name, next, format string, args ...any) {

@@ -164,8 +164,16 @@ func (h *Header) sizeUnknownTypes() {
 	}
 	slices.Sort(ends)
 	ends = append(ends, max(ends[len(ends)-1], h.FileBytes-h.DataOffset))
+	// Forks gave F8_E4M3's number to types with scales, which take more room.
+	takenByFork := slices.ContainsFunc(h.Tensors, func(tensor Tensor) bool {
+		next, _ := slices.BinarySearch(ends, tensor.Offset+1)
+		return tensor.Type == F8E4M3 && next < len(ends)-1 && ends[next]-tensor.Offset != padded(tensor.Bytes, h.Alignment)
+	})
 	for i, tensor := range h.Tensors {
-		if next, _ := slices.BinarySearch(ends, tensor.Offset+1); !tensor.Type.Known() && next < len(ends) {
+		if takenByFork && tensor.Type == F8E4M3 {
+			h.Tensors[i].Type |= ofFork
+		}
+		if next, _ := slices.BinarySearch(ends, tensor.Offset+1); !h.Tensors[i].Type.Known() && next < len(ends) {
 			h.Tensors[i].Bytes = ends[next] - tensor.Offset
 		}
 	}

@@ -252,7 +252,7 @@ func spellSetting(key string, own, ownEffective, other Metadata) string {
 
 // SettingsToKeep gives all that a later comparison needs of a checkpoint.
 func SettingsToKeep(files []model.File) (model.Settings, error) {
-	metadata, err := settingsOf(files)
+	metadata, err := SettingsOf(files)
 	if err != nil {
 		return model.Settings{}, err
 	}
@@ -265,11 +265,12 @@ func SettingsToCompare(kept []byte, files []model.File) (reference, candidate Me
 	if err != nil {
 		return nil, nil, err
 	}
-	candidate, err = settingsOf(files)
+	candidate, err = SettingsOf(files)
 	return header.Metadata, candidate, err
 }
 
-func settingsOf(files []model.File) (Metadata, error) {
+// SettingsOf is ReadSettings for a checkpoint, with a bad file as its problem.
+func SettingsOf(files []model.File) (Metadata, error) {
 	var shards []string
 	for _, file := range model.Shards(files) {
 		shards = append(shards, file.Path)

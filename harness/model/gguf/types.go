@@ -18,6 +18,9 @@ const (
 	F8E4M3 TensorType = 43
 )
 
+// ofFork marks a type whose number ggml has since given to another.
+const ofFork TensorType = 1 << 30
+
 // layout is a block of weights, after the structs of ggml-common.h.
 type layout struct {
 	name           string
@@ -113,7 +116,7 @@ func (t TensorType) isInteger() bool {
 
 func (t TensorType) String() string {
 	if !t.Known() {
-		return fmt.Sprintf("type %d", uint32(t))
+		return fmt.Sprintf("type %d", uint32(t&^ofFork))
 	}
 	return layouts[t].name
 }
@@ -135,7 +138,7 @@ var fileTypes = [...]string{
 	19: "IQ2_XXS", 20: "IQ2_XS", 21: "Q2_K_S", 22: "IQ3_XS", 23: "IQ3_XXS", 24: "IQ1_S", 25: "IQ4_NL",
 	26: "IQ3_S", 27: "IQ3_M", 28: "IQ2_S", 29: "IQ2_M", 30: "IQ4_XS", 31: "IQ1_M", 32: "BF16",
 	33: "Q4_0_4_4", 34: "Q4_0_4_8", 35: "Q4_0_8_8", 36: "TQ1_0", 37: "TQ2_0", 38: "MXFP4_MOE", 39: "NVFP4",
-	40: "Q1_0", 41: "Q2_0",
+	40: "Q1_0", 41: "Q2_0", 42: "F8_E4M3",
 }
 
 // Known says whether the type has a name.

@@ -166,7 +166,7 @@ func (b *builder) pair(from, to scored) Pair {
 // sameQuestions is false where a varied field may have moved the text under a position or a case.
 func sameQuestions(a, b *Row) bool {
 	return !slices.ContainsFunc(a.Varied.Changes(b.Varied), func(c evidence.Change) bool {
-		return c.Field == evidence.FieldEngine || !isShared(c.Field) && c.Field != evidence.FieldDump
+		return c.Field == evidence.FieldEngine || !evidence.IsTargetField(c.Field) && c.Field != evidence.FieldDump
 	})
 }
 

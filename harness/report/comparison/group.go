@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"census/harness/evidence"
 )
@@ -29,6 +28,9 @@ type placing struct {
 	shared, settings, varied evidence.Fields
 }
 
+// isGuest reports whether the item has a target of its own. It then joins any table that asks the same questions.
+func (p placing) isGuest() bool { return p.shared != nil && p.subject().HasOwnTarget() }
+
 func (b *builder) placing(it *item) placing {
 	if it.result == nil || slices.Contains(FileStages, it.entry.Stage) {
 		return placing{item: it}
@@ -39,7 +41,7 @@ func (b *builder) placing(it *item) placing {
 		case slices.Contains(b.Vary, field):
 			p.varied[field] = value
 		case field == evidence.FieldInput: // the reference lacks it, and belongs in the same table
-		case isShared(field):
+		case evidence.IsTargetField(field):
 			p.shared[field] = value
 		default:
 			p.settings[field] = value
@@ -50,12 +52,6 @@ func (b *builder) placing(it *item) placing {
 		p.settings[fieldReference] = string(weightsOf(reference.subject()))
 	}
 	return p
-}
-
-func isShared(field string) bool {
-	return strings.HasPrefix(field, evidence.KnobPrefix) || slices.Contains([]string{
-		evidence.FieldEngine, evidence.FieldImage, evidence.FieldPrograms, evidence.FieldBackend, evidence.FieldGPUModel, "url",
-	}, field)
 }
 
 func weightsOf(subject evidence.Subject) evidence.Digest {
@@ -71,19 +67,26 @@ func weightsOf(subject evidence.Subject) evidence.Digest {
 func (b *builder) group(items []*item) {
 	stages := map[evidence.Stage][]placing{}
 	var stageOrder []evidence.Stage
-	for _, measured := range []bool{true, false} { // what has a protocol lays out the tables
-		for _, it := range items {
-			switch stage := it.entry.Stage; {
-			case (it.result != nil) != measured:
-			case it.scoring():
-				b.newRow(b.placing(it))
-			default:
-				if stages[stage] == nil {
-					stageOrder = append(stageOrder, stage)
-				}
-				stages[stage] = append(stages[stage], b.placing(it))
-			}
+	// What was measured on the config's own target lays out the tables.
+	turn := func(it *item) int {
+		switch {
+		case it.result == nil:
+			return 2
+		case it.subject().HasOwnTarget():
+			return 1
 		}
+		return 0
+	}
+	for _, it := range slices.SortedStableFunc(slices.Values(items), func(x, y *item) int { return turn(x) - turn(y) }) {
+		stage := it.entry.Stage
+		if it.scoring() {
+			b.newRow(b.placing(it))
+			continue
+		}
+		if stages[stage] == nil {
+			stageOrder = append(stageOrder, stage)
+		}
+		stages[stage] = append(stages[stage], b.placing(it))
 	}
 	b.borrowReferences()
 	stageOrder = slices.DeleteFunc(stageOrder, func(stage evidence.Stage) bool { return slices.Contains(FileStages, stage) })
@@ -154,7 +157,7 @@ func (t *Table) admits(p placing) bool {
 		return !p.scoring() || t.Corpus == p.entry.Corpus
 	}
 	settings, hasStage := t.Settings[p.section()]
-	return (t.Protocol == nil || maps.Equal(t.Protocol, p.shared)) && (!hasStage || maps.Equal(settings, p.settings))
+	return (t.Protocol == nil || p.isGuest() || maps.Equal(t.Protocol, p.shared)) && (!hasStage || maps.Equal(settings, p.settings))
 }
 
 func (t *Table) addRow(p placing) {
@@ -169,18 +172,22 @@ func (t *Table) put(row *Row, p placing) {
 		t.Corpus = cmp.Or(t.Corpus, p.entry.Corpus)
 	}
 	if p.shared != nil {
-		t.Protocol, t.Settings[p.section()] = p.shared, p.settings
-		row.Varied = p.varied.With(row.Varied)
+		t.Settings[p.section()], row.Varied = p.settings, p.varied.With(row.Varied)
+	}
+	if p.isGuest() {
+		row.Target = p.shared
+	} else if p.shared != nil {
+		t.Protocol = p.shared
 	}
 }
 
 // lacks reports whether the item is of this row's checkpoint, and of a stage that the row does not have yet.
 func (r *Row) lacks(p placing) bool {
-	if r.Checkpoint != p.entry.Checkpoint {
+	if r.Checkpoint != p.entry.Checkpoint || p.isGuest() && r.Target != nil && !maps.Equal(r.Target, p.shared) {
 		return false
 	}
 	if r.Varied != nil && p.varied != nil && slices.ContainsFunc(r.Varied.Changes(p.varied), func(c evidence.Change) bool {
-		return isShared(c.Field) || c.From != "" && c.To != "" // a setting of one stage is absent from the others
+		return evidence.IsTargetField(c.Field) || c.From != "" && c.To != "" // a setting of one stage is absent from the others
 	}) {
 		return false
 	}

@@ -36,6 +36,14 @@ type Table struct {
 	Pairs   []Pair            `json:"pairs,omitempty"`
 }
 
+// TargetOf is what measured a row.
+func (t *Table) TargetOf(row *Row) evidence.Fields {
+	if row.Target != nil {
+		return row.Target
+	}
+	return t.Protocol
+}
+
 // Jobs lists the jobs of all its rows.
 func (t *Table) Jobs() (jobs []Job) {
 	for _, row := range t.Rows {
@@ -68,6 +76,8 @@ type Row struct {
 	// Label is the checkpoint's name, with what tells it from others of that name in the table.
 	Label string `json:"label"`
 	Role  Role   `json:"role"`
+	// Target stands in place of the table's protocol, for a row on another engine or from a pack.
+	Target evidence.Fields `json:"target,omitempty"`
 	// Varied holds this row's values of the varied fields.
 	Varied  evidence.Fields  `json:"varied,omitempty"`
 	Subject evidence.Subject `json:"subject"`

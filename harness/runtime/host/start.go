@@ -168,5 +168,5 @@ func (p *process) limits() limits {
 			writable = slices.Replace(writable, 2, 3, slices.DeleteFunc(devices, func(path string) bool { return path == "/dev/shm" })...)
 		}
 	}
-	return limits{writable, p.spec.Port != 0}
+	return limits{writable, p.spec.Port != 0 || p.spec.Loopback}
 }

@@ -11,10 +11,11 @@ import (
 	"os"
 	"path/filepath"
 
+	"census/stages"
+
 	"census/configs"
 	"census/harness/config"
 	"census/harness/evidence/store"
-	"census/harness/model"
 	"census/harness/source"
 	"census/harness/source/corpus"
 	democorpus "census/harness/tool/demo/corpus"
@@ -140,7 +141,7 @@ func (d *Draft) check(ctx context.Context, file string, text []byte) error {
 		err = errors.New("a path reads back differently")
 	}
 	if err == nil && !cfg.Checkpoints[0].Path.Remote() {
-		_, err = source.Expand(ctx, cfg, []model.Format{d.kept[0].format})
+		_, err = source.Expand(ctx, cfg, stages.Catalog.Formats(cfg))
 		err = cmp.Or(err, cfg.Err())
 	}
 	if err != nil {
