@@ -46,6 +46,9 @@ func (p *Plan) DryRun(ctx context.Context) Preview {
 		name := j.Name()
 		line := PreviewJob{Title: p.Title(j.Job), Stage: name.Stage, Checkpoint: name.Checkpoint, Corpus: name.Corpus}
 		line.Action, line.Reason = r.predict(ctx, j)
+		if j.Trigger != nil {
+			line.Reason += "; only if " + p.Title(j.Trigger.Job) + " " + j.Trigger.Description
+		}
 		if j.state != finished || len(r.jobs) <= previewAll {
 			command, err := r.commandOf(ctx, j)
 			if err != nil {

@@ -69,6 +69,7 @@ func NewPlan(ctx context.Context, cfg *config.Config, catalog stage.Catalog, opt
 		return nil, err
 	}
 	plan.addPreconditions(ctx)
+	plan.removeTriggersOfNamedJobs()
 	plan.inputs.reportBadCorpora()
 	if err := cmp.Or(cfg.Err(), refusal, plan.checkSelection()); err != nil {
 		return nil, UsageError{err}

@@ -14,6 +14,7 @@ import (
 // conclude judges the run's jobs together with what is stored for the config's other jobs, and completes the record.
 // A stored failure thus holds in a narrower run, and a gate counts as measured if an earlier run measured it.
 func (l *ledger) conclude(ctx context.Context) *evidence.Run {
+	l.jobs = filter(l.jobs, (*job).isCalledFor)
 	for _, j := range l.jobs {
 		if j.state != finished {
 			l.skip(j, asProblem(ctx, errors.New("the census ended before this job started")))

@@ -17,7 +17,9 @@ import (
 type job struct {
 	*stage.Job
 	input *job
-	state state
+	// trigger is the job of Job.Trigger.
+	trigger *job
+	state   state
 	// reason says why no stored result will do.
 	reason string
 	result *evidence.Result
@@ -73,6 +75,9 @@ func (p *Plan) newResolver() *resolver {
 	}
 	for planned, j := range byPlanned {
 		j.input = byPlanned[planned.Input]
+		if planned.Trigger != nil {
+			j.trigger = byPlanned[planned.Trigger.Job]
+		}
 	}
 	return r
 }

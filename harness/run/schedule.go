@@ -56,7 +56,7 @@ func (s *scheduler) running() []*job {
 func (s *scheduler) advance(ctx context.Context) {
 	for moved := true; moved && ctx.Err() == nil; {
 		for _, j := range s.jobs {
-			if j.state == waiting && s.hasInputs(j) {
+			if j.state == waiting && s.hasInputs(j) && j.isCalledFor() {
 				s.settle(ctx, j)
 			}
 		}

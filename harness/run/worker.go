@@ -98,6 +98,11 @@ func (a attempt) newMeasurement(session *engine.Session, results store.Results) 
 	if a.corpus != nil {
 		m.Corpus = a.corpus.corpus
 	}
+	if a.second != nil {
+		for _, file := range a.second.files {
+			m.Second = append(m.Second, resolved(file))
+		}
+	}
 	return m
 }
 

@@ -116,6 +116,9 @@ type Job struct {
 	// which also accepts a result that failed.
 	Input         *Job
 	InputOptional bool
+	// Trigger, if set, keeps the job out of a whole census unless another job ends in a certain way.
+	// The plan removes it from a job that was asked for by name.
+	Trigger *Trigger
 	// Precondition marks a cheap check that runs unasked whenever its checkpoint, or a candidate of it, is loaded.
 	Precondition bool
 	// Anchor marks a job whose numbers should hold even under a new image.
@@ -134,6 +137,14 @@ type Job struct {
 	// The plan fills in the rest. Implied marks a precondition that no selector chose.
 	Target  *Target
 	Implied bool
+}
+
+// Trigger is an outcome of another job.
+type Trigger struct {
+	Job  *Job
+	When func(evidence.Entry) bool
+	// Description follows that job's title, as in "fails a KL gate".
+	Description string
 }
 
 // Name is how people refer to the job.
@@ -166,6 +177,8 @@ type Measurement struct {
 	Result *evidence.Result
 	// Corpus is Job.Corpus with a local path.
 	Corpus config.Corpus
+	// Second is the files of Job.Second. It is empty for a reference that has been deleted.
+	Second []model.File
 	// Input is the result of Job.Input, or nil.
 	Input *evidence.Result
 	// Dump is the path of Input's dump where it has one. Otherwise it is where a job with

@@ -38,6 +38,9 @@ func split(plan *run.Plan) []*Job {
 		if planned.Implied { // each job runs those that it needs
 			continue
 		}
+		if planned.Trigger != nil { // Slurm would run it whatever came of the other job
+			continue
+		}
 		name, word := planned.Name(), wordOf(planned)
 		key := selection{word, name.Checkpoint, name.Corpus}
 		if planned.Needs == stage.NeedsServer {
