@@ -14,6 +14,7 @@ import (
 	"census/harness/runtime/podman"
 	"census/harness/stage"
 	"census/stages/api"
+	"census/stages/explain"
 	"census/stages/niah"
 	"census/stages/ppl"
 	"census/stages/probe"
@@ -29,6 +30,7 @@ var Catalog = stage.Catalog{
 		verify.Stage,
 		settings.Stage,
 		ppl.Stage,
+		explain.Stage,
 		niah.Stage,
 		replies.Stage,
 		probe.Stage,

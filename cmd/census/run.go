@@ -33,6 +33,7 @@ func newRunCommand() *cobra.Command {
   settings  compare each candidate's tokenizer, template and hyperparameters with the reference's
   ref       the reference's perplexity, and the dump that candidates are scored against
   cand      each candidate's perplexity, KL and top-1 agreement
+  explain   which tensors or settings a candidate's KL comes from; where listed, all explains each failed KL gate
   niah      retrieval at depth; niah-cur is the reference alone, niah-new the candidates
   replies   whether replies end; niah shows that too, except on halogen, where this is part of all
   probe     load time, and which context lengths work

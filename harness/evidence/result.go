@@ -88,6 +88,7 @@ type Result struct {
 	Zeros       []Zeros      `json:"zeros,omitempty"`
 	Differences []Difference `json:"differences,omitempty"`
 	Replies     *Replies     `json:"replies,omitempty"`
+	Explanation *Explanation `json:"explanation,omitempty"`
 	// Details is whatever else a stage measured, in that stage's own shape.
 	Details json.RawMessage `json:"details,omitempty"`
 

@@ -82,6 +82,9 @@ type Entry struct {
 	Gates   []Gate   `json:"gates,omitempty"`
 	Drift   *Drift   `json:"drift,omitempty"`
 	Faults  []Fault  `json:"faults,omitempty"`
+	// Explainable marks a cand entry whose KL stage explain could trace. Culprits are what an explain entry found.
+	Explainable bool      `json:"explainable,omitempty"`
+	Culprits    []Culprit `json:"culprits,omitzero"`
 	// Remarks are notices that come from setting this result beside the others.
 	Remarks []string `json:"remarks,omitempty"`
 	// NotJudged says why a candidate cannot pass on this result, as when the reference is broken.

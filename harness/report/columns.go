@@ -113,7 +113,7 @@ func headlineColumns(rows []*comparison.Row, except ...evidence.Metric) (columns
 
 // otherStages have no column of their own above, and are shown by their checks.
 func otherStages(t *comparison.Table) []evidence.Stage {
-	known := slices.Concat(comparison.FileStages, comparison.ScoringStages, []evidence.Stage{evidence.StageNiah})
+	known := slices.Concat(comparison.FileStages, comparison.ScoringStages, []evidence.Stage{evidence.StageNiah, evidence.StageExplain})
 	if len(speedDepths(t)) > 0 {
 		known = append(known, evidence.StageSpeed)
 	}

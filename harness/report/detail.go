@@ -20,6 +20,9 @@ var confounded = fmt.Sprintf("Under %d sequences reach some of these depths, so 
 type document interface {
 	Heading(text string)
 	remark(text string)
+	text(text string)
+	// verbatim is for a line that is to be pasted.
+	verbatim(line string)
 	facts(facts []fact)
 	grid(columns []column)
 }

@@ -43,7 +43,7 @@ func findingsOf(c *comparison.Comparison, t *comparison.Table) []finding {
 			for _, job := range row.Jobs {
 				id := identity{row.Label, job.Result, job.Corpus, job.Stage}
 				if table == t && !told[id] {
-					for _, f := range findingsOfJob(job) {
+					for _, f := range append(findingsOfJob(job), explainHint(row, job)...) {
 						f.who = row.Label
 						findings = append(findings, f)
 					}

@@ -32,6 +32,7 @@ func Markdown(w io.Writer, c *comparison.Comparison, detail bool) error {
 		}
 		m.list(items)
 		writePairs(m, t)
+		writeExplanations(m, t)
 		m.Heading("Protocol")
 		m.facts(protocolOf(t, whole))
 		if detail {

@@ -38,6 +38,7 @@ type section struct {
 	Notes        []note
 	Findings     []finding
 	Pairs        []panel
+	Explanations []explanationView
 	Sizes        *chart
 	Positions    []panel
 	Retrieval    []panel
@@ -97,6 +98,7 @@ func sectionOf(c *comparison.Comparison, t *comparison.Table) section {
 		Title: title(c, t), Apart: apart(t), Headlines: headlines(c, t), Columns: columnsOf(t), Notes: notesOf(t),
 		Findings: findingsOf(c, t), Sizes: sizeChart(t), Protocol: protocolOf(t, whole),
 	}
+	s.Explanations = explanationsOf(t)
 	if hasRanges(s.Columns) {
 		s.Notes = append([]note{{Text: rangesNote}}, s.Notes...)
 	}

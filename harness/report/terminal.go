@@ -24,6 +24,7 @@ func (s *Sheet) tables(c *comparison.Comparison, detail bool) {
 			s.paragraph(quiet, fmt.Sprintf("%-2s", n.Mark), n.Text)
 		}
 		writePairs(s, t)
+		writeExplanations(s, t)
 		s.Gap()
 		for _, f := range findingsOf(c, t) {
 			s.finding(f)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	goruntime "runtime"
@@ -40,6 +41,14 @@ func (s *scoringPass) builtIn(ctx context.Context) (kl.Score, error) {
 	if err != nil {
 		return kl.Score{}, err
 	}
+	if err := s.runScorer(ctx, command); err != nil {
+		return kl.Score{}, err
+	}
+	return scorer.ReadScore(s.job.Output)
+}
+
+// runScorer follows the scorer's events until it ends.
+func (s *scoringPass) runScorer(ctx context.Context, command engine.Command) error {
 	var log loadLog
 	var reported *evidence.Problem
 	effective := evidence.Fields{}
@@ -52,6 +61,8 @@ func (s *scoringPass) builtIn(ctx context.Context) (kl.Score, error) {
 			reported = event.Problem
 		case event.Effective != nil:
 			effective = event.Effective
+		case event.Trial > 0:
+			s.Progress(fmt.Sprint("trial ", event.Trial), 0, 0)
 		case event.Total > 0:
 			s.Progress("scoring", event.Done, event.Total)
 		case event.Phase == scorer.PhaseLoad:
@@ -65,14 +76,14 @@ func (s *scoringPass) builtIn(ctx context.Context) (kl.Score, error) {
 	}
 	switch err := s.Run(ctx, command); {
 	case err == nil:
-		return scorer.ReadScore(s.job.Output)
+		return nil
 	case reported != nil && errors.As(err, new(*engine.ExitError)):
-		return kl.Score{}, reported
+		return reported
 	case lacks(err, loaders[goruntime.GOARCH]):
-		return kl.Score{}, evidence.Problemf(evidence.CauseUnsupported, "the image has no glibc, so it is a musl or a static one").
+		return evidence.Problemf(evidence.CauseUnsupported, "the image has no glibc, so it is a musl or a static one").
 			Then("use an image with glibc, or set stages.ppl.scorer to %s", scoring.Tool)
 	default:
-		return kl.Score{}, err
+		return err
 	}
 }
 

@@ -155,6 +155,8 @@ func (b *builder) fillFrom(row *Row, it *item) {
 	case it.scoring():
 		row.Scoring = result.Scoring
 		b.readPrivate(row, it, evidence.ArtifactPassages, &row.Passages)
+	case it.entry.Stage == evidence.StageExplain:
+		row.Explanation = result.Explanation
 	case it.entry.Stage == evidence.StageNiah:
 		row.Cases = result.Cases
 		b.readPrivate(row, it, evidence.ArtifactAnswers, &row.Answers)

@@ -153,6 +153,9 @@ func (t *Table) hasRun(run *evidence.Run) bool {
 }
 
 func (t *Table) admits(p placing) bool {
+	if p.entry.Stage == evidence.StageExplain && t.Corpus != "" && t.Corpus != p.entry.Corpus {
+		return false
+	}
 	if p.shared == nil {
 		return !p.scoring() || t.Corpus == p.entry.Corpus
 	}

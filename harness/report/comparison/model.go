@@ -104,8 +104,9 @@ type Row struct {
 	NotJudged string `json:"not_judged,omitempty"`
 	Jobs      []Job  `json:"jobs"`
 
-	Cases      []evidence.Case `json:"cases,omitempty"`
-	ByPosition *stats.Profile  `json:"kl_by_position,omitempty"`
+	Cases       []evidence.Case       `json:"cases,omitempty"`
+	Explanation *evidence.Explanation `json:"explanation,omitempty"`
+	ByPosition  *stats.Profile        `json:"kl_by_position,omitempty"`
 	// Passages and Answers quote the corpus, and are loaded only on request.
 	Passages []evidence.Passage `json:"passages,omitempty"`
 	Answers  []evidence.Answer  `json:"answers,omitempty"`

@@ -31,8 +31,10 @@ type Event struct {
 	Phase string        `json:"phase,omitempty"`
 	Took  time.Duration `json:"took_ns,omitempty"`
 	// Done of Total tokens are decoded.
-	Done      int64             `json:"done,omitempty"`
-	Total     int64             `json:"total,omitempty"`
+	Done  int64 `json:"done,omitempty"`
+	Total int64 `json:"total,omitempty"`
+	// Trial is the number of the model load that an explanation has come to.
+	Trial     int64             `json:"trial,omitempty"`
 	Effective evidence.Fields   `json:"effective,omitempty"`
 	Problem   *evidence.Problem `json:"problem,omitempty"`
 }

@@ -31,10 +31,19 @@ func Main(ctx context.Context, jobJSON string, log io.Writer) error {
 	}
 	runtime.LockOSThread() // GPU contexts and OpenMP's workers belong to a thread
 	defer runtime.UnlockOSThread()
-	score, err := run(ctx, job, events{log})
+	do := scoreCorpus
+	if job.Explain != nil {
+		do = explainCandidate
+	}
+	err := do(ctx, job, events{log})
 	if problem, known := errors.AsType[*evidence.Problem](err); known {
 		events{log}.send(Event{Problem: problem})
 	}
+	return err
+}
+
+func scoreCorpus(ctx context.Context, job Job, events events) error {
+	score, err := run(ctx, job, events)
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type Job struct {
 	Threads int `json:"threads,omitempty"`
 	// Overlap reduces one batch while the next decodes, which pays where the CPU would otherwise be idle.
 	Overlap bool `json:"overlap,omitempty"`
+
+	Explain *Inquiry `json:"explain,omitempty"`
 }
 
 func (j Job) open() (*kl.Pass, error) {

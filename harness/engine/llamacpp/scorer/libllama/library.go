@@ -55,7 +55,11 @@ func unsupported(format string, args ...any) *evidence.Problem {
 var Programs = []string{"llama-server", "llama-perplexity", "llama-quantize", "llama"}
 
 // Open loads the library of the programs in a folder, and its back ends. Without a folder, it looks where an image may keep them.
+// A process loads one library, once.
 func Open(programs string) (*Library, error) {
+	if opened != nil {
+		return opened, nil
+	}
 	var elsewhere []string
 	if programs == "" {
 		programs = programDir()
@@ -85,8 +89,11 @@ func Open(programs string) (*Library, error) {
 	}
 	l.loadBackends()
 	l.initBackend()
+	opened = l
 	return l, nil
 }
+
+var opened *Library
 
 func programDir() string {
 	for _, name := range append(slices.Clone(Programs), "llama-cli") {

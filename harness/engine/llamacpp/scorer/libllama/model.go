@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-// Model is a loaded checkpoint. It lives as long as the process.
+// Model is a loaded checkpoint. It lives until it is closed.
 type Model struct {
 	library        *Library
 	pointer, vocab uintptr
@@ -26,9 +26,12 @@ func (l *Library) Load(path string, gpuLayers int, options Options) (*Model, err
 	if err != nil {
 		return nil, err
 	}
+	if options.NoDevices {
+		d.hideDevices()
+	}
 	pointer := l.loadModel(path, d.params())
 	if pointer == 0 {
-		return nil, errors.New("failed to load model")
+		return nil, ErrNotLoaded
 	}
 	return &Model{l, pointer, l.vocabulary(pointer), options, overrides}, nil
 }

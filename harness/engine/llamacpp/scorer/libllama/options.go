@@ -20,6 +20,8 @@ type Options struct {
 	FlashAttention *bool  `json:"flash_attention,omitempty"`
 	// OnCPU has regular expressions for the names of tensors that stay off the GPU.
 	OnCPU []string `json:"on_cpu,omitempty"`
+	// NoDevices keeps all the work off every GPU.
+	NoDevices bool `json:"no_devices,omitempty"`
 }
 
 // find gives the offset of the one place where a pattern starts on a boundary of so many bytes, or -1.
