@@ -23,6 +23,7 @@ import (
 type options struct {
 	corpus, image string
 	repeats       int
+	explainOptions
 }
 
 // bench is a work folder, which both sides see, and the tools.
@@ -116,6 +117,10 @@ func (b *bench) writeReal(quantisations ...string) error {
 
 // configure writes a config whose first checkpoint is the reference, and forgets all results and hashes.
 func (b *bench) configure(settings string, checkpoints ...string) error {
+	return errors.Join(b.writeConfig(settings, checkpoints...), b.forget())
+}
+
+func (b *bench) writeConfig(settings string, checkpoints ...string) error {
 	place := "image: " + b.image
 	if b.programs != "" {
 		place = "runtime: host\nprograms: " + b.programs
@@ -125,7 +130,7 @@ func (b *bench) configure(settings string, checkpoints ...string) error {
 	for _, name := range checkpoints {
 		config += fmt.Sprintf("  %s: {path: %s.gguf, accept: dead_model}\n", name, name) // the toys have random weights
 	}
-	return errors.Join(os.WriteFile(b.path("census.yaml"), []byte(config), 0o600), b.forget())
+	return os.WriteFile(b.path("census.yaml"), []byte(config), 0o600)
 }
 
 func (b *bench) forget() error {

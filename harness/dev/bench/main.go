@@ -38,6 +38,9 @@ var comparisons = []comparison{
 	{"containers", (*bench).containers},
 	{"host", (*bench).host},
 	{"sweep", (*bench).sweep},
+	{"diff", (*bench).diff},
+	{"explain", (*bench).explain},
+	{"culprits", (*bench).culprits},
 }
 
 func main() {
@@ -46,6 +49,7 @@ func main() {
 	flag.StringVar(&chosen.corpus, "corpus", "", "the text to score; the default is the demo's, repeated")
 	flag.StringVar(&chosen.image, "image", "", "a llama.cpp image that podman has, with its tools on the PATH; the default is the demo's")
 	flag.IntVar(&chosen.repeats, "repeats", 3, "runs of each side, of which the median counts; the longest comparisons run once")
+	chosen.explainFlags()
 	flag.Parse()
 	if err := run(chosen, flag.Args()); err != nil {
 		log.Fatal(err)
