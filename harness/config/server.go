@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,12 +26,31 @@ type Server struct {
 func (k Knobs) Flags() []string {
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(k)) {
+		if IsVariable(name) {
+			continue
+		}
 		args = append(args, "--"+name)
 		if value := k[name]; value != "" && !strings.EqualFold(value, "true") {
 			args = append(args, value)
 		}
 	}
 	return args
+}
+
+var variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+
+// IsVariable reports whether a knob is an environment variable, which is written in capitals, and not a flag.
+func IsVariable(name string) bool { return variableName.MatchString(name) }
+
+// Variables are the knobs that Flags leaves out.
+func (k Knobs) Variables() map[string]string {
+	variables := map[string]string{}
+	for name, value := range k {
+		if IsVariable(name) {
+			variables[name] = value
+		}
+	}
+	return variables
 }
 
 // SecretsFor lists the config's keys and tokens, with those in a checkpoint's own knobs.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	goruntime "runtime"
@@ -118,6 +119,7 @@ func (s *scoringPass) builtInCommand() (engine.Command, error) {
 	if job.Programs != "" {
 		command.Mounts = append(command.Mounts, runtime.Mount{Source: filepath.Dir(s.Image.Files[0]), Target: job.Programs})
 	}
+	maps.Copy(command.Env, s.knobs.Variables())
 	command.Env["GOTRACEBACK"] = "none" // when llama.cpp aborts, its own last words matter
 	command.StopTimeout = scoringStopTimeout
 	jobJSON, err := json.Marshal(job)

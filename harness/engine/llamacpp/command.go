@@ -3,6 +3,7 @@ package llamacpp
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -52,5 +53,6 @@ func programOf(s *engine.Session, name string) string {
 func tool(s *engine.Session, program string, knobs config.Knobs, args ...string) engine.Command {
 	command, model := newCommand(s, programOf(s, program))
 	command.Args = append(append([]string{"--model", model, "--verbosity", "4"}, args...), knobs.Flags()...)
+	maps.Copy(command.Env, knobs.Variables())
 	return command
 }

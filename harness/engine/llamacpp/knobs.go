@@ -77,6 +77,9 @@ func (e *Engine) everyKnob(yield func(setting string, k knob) bool) {
 // problem says why the knob cannot be passed on, or is empty.
 func (k knob) problem() string {
 	name := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(k.name, "-")), "_", "-")
+	if config.IsVariable(k.name) && !isKnownFlag(name) {
+		return variableProblem(k.name)
+	}
 	if long, short := longNames[name]; short {
 		name = long
 	}
@@ -88,7 +91,7 @@ func (k knob) problem() string {
 	number, err := strconv.ParseInt(k.value, 10, 32)
 	switch {
 	case !flagName.MatchString(name):
-		return "a knob is one of llama.cpp's long flags without its dashes, such as batch-size"
+		return "a knob is one of llama.cpp's long flags without its dashes, such as batch-size, or a VARIABLE in capitals"
 	case name != k.name:
 		return fmt.Sprintf("write the long flag without its dashes: %q", name)
 	case name == knobGPULayers && k.value != "all" && (err != nil || number < 0):
@@ -97,6 +100,25 @@ func (k knob) problem() string {
 		return "write a whole number above 0"
 	case strings.EqualFold(k.value, "false"):
 		return "`false` is no flag; remove the knob, write `off` if the flag takes that, or set its no- form to `true`"
+	}
+	return ""
+}
+
+// isKnownFlag catches a flag that was written in capitals, which as a variable would have no effect.
+func isKnownFlag(name string) bool {
+	known := slices.Concat(slices.Collect(maps.Keys(longNames)), slices.Collect(maps.Values(longNames)), serverOnly)
+	for _, group := range reserved {
+		known = append(known, strings.Fields(group.names)...)
+	}
+	return slices.Contains(known, name)
+}
+
+func variableProblem(name string) string {
+	switch {
+	case strings.HasPrefix(name, "LLAMA_ARG_"):
+		return "this stands for a flag, and the built-in scorer would not see it; write the long flag without its dashes"
+	case name == "PATH" || name == "LD_LIBRARY_PATH":
+		return "census sets this, so that the llama.cpp which runs is the one it identified; remove it"
 	}
 	return ""
 }

@@ -42,7 +42,7 @@ var switches = map[string]bool{
 // checkBuiltInKnobs reports the knobs that the built-in scorer would have to drop. instead is the way round that.
 func (e *Engine) checkBuiltInKnobs(instead string) {
 	for setting, k := range e.everyKnob {
-		if slices.Contains(serverOnly, k.name) {
+		if slices.Contains(serverOnly, k.name) || config.IsVariable(k.name) {
 			continue
 		}
 		if !slices.Contains(builtInKnobs, k.name) {

@@ -173,18 +173,31 @@ func TestADryRunNeedsNoDumpAndNoGPU(t *testing.T) {
 	assert.Regexp(t, `(?s)--cache-type-k q8_0 --n-gpu-layers 7 --no-mmap\n.*--n-gpu-layers 999`, plan)
 }
 
+func TestAKnobInCapitalsIsAVariableOfEveryProcess(t *testing.T) {
+	r := newRig(t, toolbox.NewestLlama)
+	r.addBigram("base", toy.BigramOptions{})
+	r.settings["knobs"] = "{HSA_OVERRIDE_GFX_VERSION: 11.0.0}"
+	for _, scorer := range []string{"built-in", "llama-perplexity"} {
+		r.settings["stages"] = "{ppl: {scorer: " + scorer + "}, niah: {depths: [512]}}"
+		plan := r.census("run", "ref", "niah", "--dry-run").Exits(0).Stdout
+		assert.Equal(t, 2, strings.Count(plan, " -e HSA_OVERRIDE_GFX_VERSION=11.0.0 "), plan)
+		assert.NotContains(t, plan, "--HSA")
+	}
+}
+
 func TestSettingsThatWouldBeDroppedAreConfigErrors(t *testing.T) {
 	r := newRig(t, toolbox.NewestLlama)
 	r.settings["image"] = "localhost/none"
 	r.addBigram("base", toy.BigramOptions{})
 	r.models["other"] = "{path: base.gguf, tokenizer: base.gguf, knobs: {no-kv-offload: true}}"
-	r.settings["knobs"] = "{ngl: 9, ctx-size: 4096, threads: many, batch-sise: 8, mlock: false, lora: a.gguf}"
+	r.settings["knobs"] = "{ngl: 9, ctx-size: 4096, threads: many, batch-sise: 8, mlock: false, lora: a.gguf, LLAMA_ARG_CTX_SIZE: 9, BATCH_SIZE: 8}"
 	r.settings["stages"] = "{ppl: {seq: 0, chunk: 1024, score: half}}"
 	problems := r.census("run", "ref").Exits(2).Stderr
 	for _, want := range []string{
 		`knobs.ngl: write the long flag without its dashes: "n-gpu-layers"`, "knobs.ctx-size: census sizes the context",
 		"knobs.threads: write a whole number", `did you mean "batch-size"?`, "knobs.mlock: `false` is no flag", "knobs.lora: the container sees",
 		"checkpoints.other.knobs.no-kv-offload: the built-in scorer cannot set this", "checkpoints.other.tokenizer: ",
+		"knobs.LLAMA_ARG_CTX_SIZE: this stands for a flag", "knobs.BATCH_SIZE: write the long flag",
 		"stages.ppl.seq: ", "stages.ppl.chunk: ", "stages.ppl.score: ",
 	} {
 		assert.Contains(t, problems, want)

@@ -84,9 +84,8 @@ func (e *Engine) checkRunning() {
 }
 
 var (
-	variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
-	flagName     = regexp.MustCompile(`^[a-z][a-z0-9._-]*$`)
-	ownLoopback  = regexp.MustCompile(`--host[ =](127\.0\.0\.1|localhost)\b`)
+	flagName    = regexp.MustCompile(`^[a-z][a-z0-9._-]*$`)
+	ownLoopback = regexp.MustCompile(`--host[ =](127\.0\.0\.1|localhost)\b`)
 )
 
 // mentions reports whether the server's command holds the placeholder.
@@ -142,7 +141,7 @@ func (e *Engine) checkListensOnHost() {
 func (e *Engine) checkKnobs(prefix string, knobs config.Knobs) {
 	for name, value := range knobs {
 		switch {
-		case variableName.MatchString(name):
+		case config.IsVariable(name):
 		case !flagName.MatchString(name):
 			e.cfg.Problemf(prefix+name, "a knob is a VARIABLE in capitals, or a long flag without its dashes")
 		case strings.EqualFold(value, "false"):

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"census/harness/config"
 	"census/harness/display"
 	"census/harness/engine"
 	"census/harness/engine/chat"
@@ -71,7 +70,7 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 	if err != nil {
 		return nil, err
 	}
-	spec := runtime.Spec{Port: port, Env: map[string]string{}}
+	spec := runtime.Spec{Port: port}
 	var path string
 	spec.Mounts, path = mount(string(s.Checkpoint.Path), s.Files, s.Path("models/checkpoint"))
 	if filepath.IsAbs(request.Second) {
@@ -97,15 +96,11 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 		spec.Args = append(spec.Args, fill.Replace(word))
 	}
 	spec.Entrypoint, spec.Args = spec.Args[:1], spec.Args[1:]
-	flags := config.Knobs{}
-	for name, value := range e.cfg.KnobsFor(s.Checkpoint) {
-		if variableName.MatchString(name) {
-			spec.Env[name] = fill.Replace(value)
-		} else {
-			flags[name] = fill.Replace(value)
-		}
+	knobs := e.cfg.KnobsFor(s.Checkpoint)
+	for name, value := range knobs {
+		knobs[name] = fill.Replace(value)
 	}
-	spec.Args = append(spec.Args, flags.Flags()...)
+	spec.Args, spec.Env = append(spec.Args, knobs.Flags()...), knobs.Variables()
 
 	if endpoint.Process, err = s.Start(ctx, engine.Command{Spec: spec, Markers: markers}); err != nil {
 		return nil, err
