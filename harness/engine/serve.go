@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"census/harness/evidence"
+	"census/harness/retry"
 )
 
 // ServeRequest is what a stage needs of a server.
@@ -58,6 +59,8 @@ type Endpoint struct {
 	Effective evidence.Fields
 	// LoadTime is set by Session.Serve for a server that census started.
 	LoadTime time.Duration
+
+	retries *retry.Server
 }
 
 // Identity is how census knows that a server's answers come from the checkpoint.
@@ -142,10 +145,8 @@ func (s *Session) Close() {
 }
 
 func (s *served) covers(request ServeRequest) bool {
-	select {
-	case <-s.endpoint.ended():
+	if s.endpoint.hasEnded() {
 		return false
-	default:
 	}
 	if request.Second != "" && request.Second != s.request.Second {
 		return false

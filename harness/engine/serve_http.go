@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -66,18 +67,20 @@ func (e *Endpoint) awaitHealth(ctx context.Context) error {
 }
 
 func (e *Endpoint) checkHealth(ctx context.Context) (status int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, connectLimit)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.URL+e.Health, nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(connectLimit, func() { cancel(fmt.Errorf("%s did not answer within %s", e.Health, connectLimit)) })
+	defer silence.Stop()
+	// A server that census started is polled anyway, and more often than retries would ask.
+	response, err := e.Send(ctx, Exchange{
+		Method: http.MethodGet, Path: e.Health, KeepFaults: e.Process != nil,
+		Read:   func(io.Reader) ([]byte, error) { return nil, nil },
+		OnWait: func(wait time.Duration) { silence.Reset(wait + connectLimit) },
+	})
 	if err != nil {
 		return 0, err
 	}
-	response, err := e.Client.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	status = response.StatusCode
+	status = response.Status
 	if status != http.StatusOK {
 		err = fmt.Errorf("%s answered %d %s", e.Health, status, http.StatusText(status))
 	}

@@ -30,6 +30,25 @@ type Policy struct {
 // Default outlasts one of the Hub's rate-limit windows, which are five minutes long.
 var Default = Policy{Backoff: 250 * time.Millisecond, MaxWait: 6 * time.Minute}
 
+type policyKey struct{}
+
+// WithPolicy has PolicyOf give another policy than the default.
+func WithPolicy(ctx context.Context, policy Policy) context.Context {
+	return context.WithValue(ctx, policyKey{}, policy)
+}
+
+// PolicyOf is the context's policy. Its waits take at most half the time to a deadline, so that the last attempt has some.
+func PolicyOf(ctx context.Context) Policy {
+	policy, set := ctx.Value(policyKey{}).(Policy)
+	if !set {
+		policy = Default
+	}
+	if deadline, has := ctx.Deadline(); has {
+		policy.MaxWait = min(policy.MaxWait, time.Until(deadline)/2)
+	}
+	return policy
+}
+
 // Outcome is what came of one attempt.
 type Outcome int
 
@@ -72,6 +91,8 @@ type Sender struct {
 	// Classify judges an attempt, and may reword its error. The response is nil if none came.
 	// An error from the request's response handler arrives together with its response.
 	Classify func(ctx context.Context, response *http.Response, err error) (Outcome, error)
+	// OnAttempt, if set, is called just before each attempt.
+	OnAttempt func()
 	// OnWait, if set, is told of each wait for a busy server before it starts.
 	OnWait func(time.Duration)
 }
@@ -87,6 +108,9 @@ func (s Sender) Do(request *retryablehttp.Request) error {
 		CheckRetry:   state.check,
 		Backoff:      func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return state.pause },
 		ErrorHandler: retryablehttp.PassthroughErrorHandler,
+	}
+	if s.OnAttempt != nil {
+		client.RequestLogHook = func(retryablehttp.Logger, *http.Request, int) { s.OnAttempt() }
 	}
 	_, err := client.Do(request)
 	if err != nil && request.Context().Err() != nil {

@@ -58,7 +58,7 @@ func (s *suite) request(r *route, prompt string, changes chat.Body) chat.Request
 	body := chat.Body{"model": s.client.Model, "temperature": 0, "max_tokens": controlTokens}
 	if r.path == chat.ChatPath {
 		body["messages"] = chat.UserMessage(prompt)
-		chat.WithoutThinking(body)
+		s.client.WithoutThinking(body)
 	} else {
 		body["prompt"] = prompt
 	}

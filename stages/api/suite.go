@@ -63,9 +63,16 @@ type exchange struct {
 }
 
 func (s *suite) sendOnce(ctx context.Context, request chat.Request) exchange {
+	return s.sendWith(ctx, s.client.DoOnce, request)
+}
+
+// sender is chat.Client's Do or DoOnce.
+type sender func(context.Context, chat.Request) (chat.Response, error)
+
+func (s *suite) sendWith(ctx context.Context, send sender, request chat.Request) exchange {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.timeout, fmt.Errorf("%w for %v", errHung, s.timeout))
 	defer cancel()
-	response, err := s.client.Do(ctx, request)
+	response, err := send(ctx, request)
 	return exchange{request, response, err}
 }
 

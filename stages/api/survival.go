@@ -33,7 +33,7 @@ func (s *suite) send(ctx context.Context, request chat.Request) exchange {
 	if s.gone() {
 		return exchange{request: request, err: errors.New(stopped)}
 	}
-	x := s.sendOnce(ctx, request)
+	x := s.sendWith(ctx, s.client.Do, request)
 	if request.Method == http.MethodGet && x.err == nil {
 		return x
 	}

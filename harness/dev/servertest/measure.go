@@ -1,6 +1,7 @@
 package servertest
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"census/harness/engine"
 	"census/harness/engine/openai"
 	"census/harness/evidence"
+	"census/harness/retry"
 	"census/harness/stage"
 )
 
@@ -50,11 +52,16 @@ func (s *Server) Measure(t testing.TB, tested stage.Stage, more string, changes 
 	for _, change := range changes {
 		change(m)
 	}
-	if outcome.Err = outcome.Job.Measure(t.Context(), m); outcome.Err != nil {
+	if outcome.Err = outcome.Job.Measure(Impatient(t), m); outcome.Err != nil {
 		require.ErrorAs(t, outcome.Err, &outcome.Problem)
 		outcome.Status = outcome.Problem.Status()
 	}
 	return outcome
+}
+
+// Impatient is the test's context, with retries that take next to no time.
+func Impatient(t testing.TB) context.Context {
+	return retry.WithPolicy(t.Context(), retry.Policy{Backoff: time.Millisecond, MaxWait: 20 * time.Millisecond})
 }
 
 // Judged is the entry that a run would make of the outcome.

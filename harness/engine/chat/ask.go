@@ -24,6 +24,7 @@ func (r *Refusal) Unwrap() error { return r.Problem }
 // These follow the messages of llama-server, vLLM and halogen.
 var (
 	tooLong     = regexp.MustCompile(`(?i)context[ _](size|length|window)|does not fit|too (long|large)|max(imum)?[ _]model[ _]len|exceeds.*context`)
+	rateLimit   = regexp.MustCompile(`(?i)rate.?limit|tokens per (min|day)`)
 	outOfMemory = regexp.MustCompile(`(?i)out ?of ?(device ?)?memory|failed to allocate|bad_alloc`)
 )
 
@@ -43,6 +44,10 @@ func (c *Client) refuse(response Response) *Refusal {
 	case response.Status == http.StatusUnauthorized || response.Status == http.StatusForbidden:
 		refusal.Problem = evidence.Problemf(evidence.CausePermission, "the server answered %d", response.Status).
 			Then("set server.api_key to a key that it takes")
+	case response.Status == http.StatusTooManyRequests || rateLimit.Match(response.Body):
+		refusal.Status = http.StatusTooManyRequests // some services send 413 for a limit on tokens per minute
+		refusal.Problem = evidence.Problemf(evidence.CauseOther, "the server's rate limit or quota refused a request").
+			Then("run again later; a limit on tokens per minute must be above the longest prompt")
 	case outOfMemory.Match(response.Body):
 		refusal.Problem = evidence.Problemf(evidence.CauseOutOfMemory, "the server ran out of memory").
 			Then("free some memory, or use a shorter context")
@@ -82,7 +87,7 @@ func (c *Client) CheckFinite(ctx context.Context, prompt string) error {
 
 func (c *Client) greedy(prompt string, body Body) Body {
 	body["model"], body["messages"], body["temperature"] = c.Model, UserMessage(prompt), 0
-	WithoutThinking(body)
+	c.WithoutThinking(body)
 	return body
 }
 
@@ -120,6 +125,9 @@ func (c *Client) ask(ctx context.Context, prompt string, body Body) (Reply, erro
 func UserMessage(text string) []Body { return []Body{{"role": "user", "content": text}} }
 
 // WithoutThinking asks a model that can answer at once to do so, in halogen's words and in those of most others.
-func WithoutThinking(body Body) {
+func (c *Client) WithoutThinking(body Body) {
 	body["enable_thinking"], body["chat_template_kwargs"] = false, Body{"enable_thinking": false}
+	if c.ollama { // which heeds only this, and other servers may refuse it
+		body["reasoning_effort"] = "none"
+	}
 }

@@ -29,11 +29,16 @@ type Client struct {
 	// Llama marks llama-server, which can report its progress through a prompt.
 	Llama bool
 
+	// ollama and mlx mark Ollama and mlx_lm.server.
+	ollama, mlx bool
+
 	session *engine.Session
 	models  modelList
 	alive   func()
 	// arrived, if set, is shown each piece of a reply as it comes.
 	arrived func(piece []byte)
+	// attempted, if set, is called before each attempt at a request.
+	attempted func()
 	// unstreamed is set once the server has shown that it cannot stream a reply with its usage.
 	unstreamed bool
 	count      func(ctx context.Context, prompt string) (int, error)
@@ -94,10 +99,7 @@ func Post(path string, body Body) Request {
 }
 
 // Response is a whole reply, of any status.
-type Response struct {
-	Status int
-	Body   []byte
-}
+type Response engine.Response
 
 // OK reports whether the status is 200.
 func (r Response) OK() bool { return r.Status == http.StatusOK }
@@ -105,28 +107,31 @@ func (r Response) OK() bool { return r.Status == http.StatusOK }
 // Decode reads the JSON of a 200 reply, and reports whether there was one.
 func (r Response) Decode(into any) bool { return r.OK() && json.Unmarshal(r.Body, into) == nil }
 
-// Do sends a request. The error is for one that got no whole reply.
+// Do sends a request, and repeats it after a rate limit or a passing fault. The error is for one that got no whole reply.
 func (c *Client) Do(ctx context.Context, request Request) (Response, error) {
-	outgoing, err := http.NewRequestWithContext(ctx, request.Method, c.Endpoint.URL+request.Path, bytes.NewReader(request.Body))
-	if err != nil {
-		return Response{}, err
-	}
-	if request.Body != nil {
-		outgoing.Header.Set("Content-Type", "application/json")
-	}
-	incoming, err := c.Endpoint.Client.Do(outgoing)
+	return c.send(ctx, request, false)
+}
+
+// DoOnce is Do for a request whose fault would be a finding. It is repeated only where the server asks for that.
+func (c *Client) DoOnce(ctx context.Context, request Request) (Response, error) {
+	return c.send(ctx, request, true)
+}
+
+func (c *Client) send(ctx context.Context, request Request, keepFaults bool) (Response, error) {
+	response, err := c.Endpoint.Send(ctx, engine.Exchange{
+		Method: request.Method, Path: request.Path, Body: request.Body, KeepFaults: keepFaults,
+		OnAttempt: c.attempted, OnWait: func(time.Duration) { c.alive() },
+		Read: func(body io.Reader) ([]byte, error) {
+			return io.ReadAll(io.TeeReader(io.LimitReader(body, MaxReplyBytes+1), heartbeat{c}))
+		},
+	})
 	if err != nil {
 		return Response{}, c.explain(ctx, request, err)
 	}
-	defer func() { _ = incoming.Body.Close() }()
-	body, err := io.ReadAll(io.TeeReader(io.LimitReader(incoming.Body, MaxReplyBytes+1), heartbeat{c}))
-	if err != nil {
-		return Response{}, c.explain(ctx, request, err)
-	}
-	if len(body) > MaxReplyBytes {
+	if len(response.Body) > MaxReplyBytes {
 		return Response{}, notOpenAI("the reply to %s is over %d MiB", request.Path, MaxReplyBytes>>20)
 	}
-	return Response{incoming.StatusCode, body}, nil
+	return Response(response), nil
 }
 
 // Redact takes the API key out of something that the server said, before it is kept or shown.

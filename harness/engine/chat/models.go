@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"census/harness/engine"
 	"census/harness/evidence"
@@ -29,6 +30,8 @@ func (c *Client) describe(ctx context.Context) error {
 		return nil
 	}
 	c.models = list.Data
+	// mlx_lm.server is built on Python's own HTTP server, and names no owner.
+	c.mlx = strings.HasPrefix(response.Header.Get("Server"), "BaseHTTP/") && c.models[0].OwnedBy == ""
 	if c.Model == "" {
 		c.Model, err = c.chooseModel()
 	} else {
@@ -44,7 +47,7 @@ func (c *Client) describe(ctx context.Context) error {
 	if c.Llama && c.Context == 0 {
 		return c.readProps(ctx)
 	}
-	return nil
+	return c.describeOllama(ctx)
 }
 
 // chooseModel finds the checkpoint in the server's list, for a config that gives no name.
@@ -70,7 +73,8 @@ func (c *Client) chooseModel() (string, error) {
 // the reply, so the list may be the only sign that another model is answering.
 func (c *Client) checkListed() error {
 	_, listed := c.models.find(c.Model)
-	if listed || c.Endpoint.Identity != engine.ByName {
+	// mlx_lm.server loads whatever path a request names, or fails, and lists only the one that it was started with.
+	if listed || c.mlx || c.Endpoint.Identity != engine.ByName {
 		return nil
 	}
 	if !c.models.single() {

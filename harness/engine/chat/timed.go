@@ -51,12 +51,13 @@ func (c *Client) askTimed(ctx context.Context, prompt string, body Body) (timed 
 	}
 	var stream []byte
 	var arrivals []arrival
-	started := time.Now()
+	var started time.Time
+	c.attempted = func() { started, stream, arrivals = time.Now(), nil, nil }
 	c.arrived = func(piece []byte) {
 		stream = append(stream, piece...)
 		arrivals = append(arrivals, arrival{time.Since(started), len(stream)})
 	}
-	defer func() { c.arrived = nil }()
+	defer func() { c.attempted, c.arrived = nil, nil }()
 	timed.Reply, err = c.ask(ctx, prompt, body)
 	timed.Total = time.Since(started)
 	if err != nil || !timed.Streamed {
