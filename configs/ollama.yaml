@@ -14,9 +14,9 @@ stages:
   niah: {depths: [2048]}
   probe: {lengths: [2048, 4096], required: [2048]}
   speed: {depths: [0]}
-  # Ollama 0.24 fails these on bad input, which it gets only under `bad_input: true`: it answers
-  # an empty text with a 500, takes a negative temperature, and cuts a long prompt in silence.
-  api: {accept: [6, 23, 26]}
+  # Ollama 0.24 may take the later of two stop strings (16). It fails the others on bad input,
+  # which it gets only under `bad_input: true`.
+  api: {accept: [6, 16, 23, 26]}
 
 gates:
   hit_rate: {min: 0.75}

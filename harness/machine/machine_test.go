@@ -185,3 +185,11 @@ func TestAnAMDGPUThatTheROCmImageLacksGetsVulkan(t *testing.T) {
 	}
 	assert.Equal(t, config.ROCm, layOut(t, machinetest.AMD{Target: 90010}).Backend(), "an MI210, which is gfx90a")
 }
+
+func TestMemoryThatNVIDIASMIDoesNotKnowIsNotZero(t *testing.T) {
+	tree := layOut(t)
+	tree.AddNVIDIA(0, "NVIDIA GB10")
+	tree.Write("smi/--id=0000:c0:00.0/--query-gpu=memory.used", "[N/A]")
+	_, known := tree.Used(tree.GPUs(config.CUDA))
+	assert.False(t, known)
+}

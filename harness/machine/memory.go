@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,7 +28,7 @@ func (r Root) used(gpu GPU) (bytes int64, ok bool) {
 		return r.number(gpu.dir, "mem_info_vram_used") + r.number(gpu.dir, "mem_info_gtt_used"), gpu.Vendor == AMD
 	}
 	rows, err := querySMI(gpu, "gpu", "memory.used")
-	if err != nil {
+	if err != nil || strings.HasPrefix(rows[0][0], "[") { // a GB10, whose memory is the system's, says [N/A]
 		return 0, false
 	}
 	return mebibytes(rows[0][0]), true

@@ -5,7 +5,8 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
-	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,17 +22,34 @@ import (
 func Llama(t testing.TB, model string, args ...string) string {
 	t.Helper()
 	program := filepath.Join(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), "llama-server")
+	address := FreeAddress(t)
+	host, port, _ := strings.Cut(address, ":")
+	cmd := exec.Command(program,
+		append([]string{"--model", model, "--alias", Model, "--host", host, "--port", port, "--parallel", "1"}, args...)...)
+	return Start(t, cmd, address, "/health")
+}
+
+// FreeAddress is a host and port on loopback at which nothing listens.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	require.NoError(t, listener.Close())
-	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	cmd := exec.CommandContext(t.Context(), program,
-		append([]string{"--model", model, "--alias", Model, "--host", "127.0.0.1", "--port", port, "--parallel", "1"}, args...)...)
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() })
-	url := "http://127.0.0.1:" + port
+	return listener.Addr().String()
+}
+
+// Start runs a real server, with any processes that it starts, until the test ends. It returns the URL once health answers.
+func Start(t testing.TB, server *exec.Cmd, address, health string) string {
+	t.Helper()
+	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	require.NoError(t, server.Start())
+	t.Cleanup(func() {
+		_ = syscall.Kill(-server.Process.Pid, syscall.SIGKILL)
+		_ = server.Wait()
+	})
+	url := "http://" + address
 	require.Eventually(t, func() bool {
-		response, err := http.Get(url + "/health")
+		response, err := http.Get(url + health)
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	}, 2*time.Minute, 20*time.Millisecond)
 	return url

@@ -23,6 +23,7 @@ import (
 // The pinned tools that only tests and CI use.
 var (
 	Crun         = toolbox.Package{Name: "crun", Version: "1.27"}
+	Ollama       = toolbox.Package{Name: "ollama", Version: "0.24.0", Build: "cpu*"}
 	GolangciLint = toolbox.Package{Name: "golangci-lint", Version: "2.12.2"}
 )
 

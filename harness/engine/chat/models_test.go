@@ -2,6 +2,7 @@ package chat
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -155,5 +156,22 @@ func TestANameFromTheServerIsRedactedAndBounded(t *testing.T) {
 	for _, text := range []string{err.Error(), w.effective[AnsweredAs]} {
 		assert.NotContains(t, text, "hush")
 		assert.Less(t, len(text), 500)
+	}
+}
+
+// No model that can run in a test thinks, so a stand-in for Ollama shows what is sent.
+func TestOnlyOllamaIsAskedForNoReasoning(t *testing.T) {
+	for loaded, want := range map[string]bool{`{"models": [{"name": "m:latest", "context_length": 4096}]}`: true, "{}": false} {
+		var sent []byte
+		client := clientOf(t, new(watcher), func(w http.ResponseWriter, r *http.Request) {
+			sent, _ = io.ReadAll(r.Body)
+			replies := map[string]string{ModelsPath: `{"data": [{"id": "m:latest"}]}`, "/api/ps": loaded, ChatPath: endingWith("stop")}
+			_, _ = io.WriteString(w, replies[r.URL.Path])
+		})
+		require.NoError(t, client.describe(t.Context()))
+		_, err := client.Ask(t.Context(), "?", 1)
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Contains(string(sent), `"reasoning_effort":"none"`))
+		assert.Equal(t, want, client.Context == 4096)
 	}
 }

@@ -38,7 +38,7 @@ func main() {
 		for _, pkg := range []toolbox.Package{
 			toolbox.PodmanPackage, testhost.Crun, testhost.Apptainer, toolbox.Llama(testhost.OldestLlama), toolbox.Llama(toolbox.NewestLlama),
 			toolbox.Llama(testhost.OldestLlamaWithCPUMoE),
-			testhost.Python,
+			testhost.Python, testhost.Ollama,
 		} {
 			install(pkg)
 		}

@@ -1,6 +1,7 @@
 package toy
 
 import (
+	"cmp"
 	"fmt"
 
 	"census/harness/model/gguf"
@@ -51,21 +52,29 @@ func (o Options) tokenize(text string) []int {
 	return tokens
 }
 
-func (o Options) tokenizer() map[string]any {
-	const normal, control = 1, 3
-	pieces, types := make([]string, o.vocabulary()), make([]int32, o.vocabulary())
+// The types of a token, as a GGUF numbers them.
+const normalType, controlType = 1, 3
+
+// pieces spells each token, and gives its type.
+func (o Options) pieces() (pieces []string, types []int32) {
+	pieces, types = make([]string, o.vocabulary()), make([]int32, o.vocabulary())
 	for token := range pieces {
-		types[token] = normal
+		types[token] = normalType
 		if token < byteTokens {
 			pieces[token] = spell(string([]byte{byte(o.token(byte(token)))}))
 		} else {
 			pieces[token] = spell(fmt.Sprintf(" w%d", token))
 		}
 	}
-	pieces[RareToken], pieces[replyToken] = spell(" rare"), spell(Reply)
+	pieces[RareToken], pieces[replyToken] = spell(" rare"), spell(cmp.Or(o.Answer, Reply))
 	for token, piece := range map[int]string{askToken: "<|ask|>", bosToken: "<s>", startToken: "<|im_start|>", endToken: "<|im_end|>"} {
-		pieces[token], types[token] = piece, control
+		pieces[token], types[token] = piece, controlType
 	}
+	return pieces, types
+}
+
+func (o Options) tokenizer() map[string]any {
+	pieces, types := o.pieces()
 	return map[string]any{
 		"tokenizer.ggml.model":         "gpt2",
 		"tokenizer.ggml.pre":           "smollm",

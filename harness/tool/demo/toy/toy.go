@@ -21,6 +21,8 @@ type Options struct {
 	// Vocabulary adds words, which are predicted but which no text is cut into, up to this size.
 	Vocabulary int
 	Context    int
+	// Answer replaces Reply.
+	Answer string
 	// NoBOS makes a vocabulary that asks for no token before the text.
 	NoBOS bool
 	// OtherTokenizer swaps the numbers of two letters.
