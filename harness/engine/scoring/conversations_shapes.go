@@ -3,6 +3,7 @@ package scoring
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -29,6 +30,12 @@ type conversation struct {
 var openAIRoles = map[string]string{
 	"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bing": "assistant", "bard": "assistant",
 	"model": "assistant", "observation": "tool", "function_response": "tool",
+}
+
+// hasOddRole is true of a role that only some templates know, and of a mistyped "assistant", whose answer would be lost.
+func (c conversation) hasOddRole() bool {
+	usual := []any{"system", "developer", "user", "assistant", "tool", "function", "ipython"}
+	return slices.ContainsFunc(c.Messages, func(message map[string]any) bool { return !slices.Contains(usual, message["role"]) })
 }
 
 // normalise also returns what keeps the record from being read, or "".
@@ -75,7 +82,7 @@ func normaliseMessage(message map[string]any) (fault string) {
 	if !named {
 		return "has a message without a role"
 	}
-	role = strings.ToLower(role)
+	role = strings.ToLower(strings.TrimSpace(role))
 	if translated, known := openAIRoles[role]; known {
 		role = translated
 	}
@@ -89,9 +96,12 @@ func normaliseMessage(message map[string]any) (fault string) {
 		return "has a tool call that is not JSON"
 	}
 	delete(message, "tool_calls")
-	if len(calls) > 0 {
+	switch content, hasContent := message["content"]; {
+	case len(calls) > 0:
 		message["tool_calls"] = calls
-	} else if message["content"] == nil {
+	case !hasContent:
+		return `has a message with neither "content" nor "tool_calls"`
+	case content == nil:
 		message["content"] = ""
 	}
 	return ""

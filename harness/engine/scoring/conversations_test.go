@@ -76,6 +76,7 @@ func TestWhatCannotBeReadIsNamedByLineAndCause(t *testing.T) {
 		{"[\n" + oneLine + "\n" + oneLine + "]", "line 3 ", "lacks the comma or the ]"},
 		{"[" + oneLine, "line 1 ", "lacks the comma or the ]"},
 		{"[]", "line 1 ", notOne},
+		{`{"messages": [{"role": "model", "parts": ["secret"]}]}`, "line 1 ", `neither "content"`},
 		{`[{"role": "user", "content": "secret"}]`, "line 1 ", notOne},
 		{`{"data": [` + oneLine + `]}`, "line 1 ", notOne},
 	} {

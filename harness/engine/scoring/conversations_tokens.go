@@ -79,6 +79,10 @@ func (c Chat) Tokenize(
 	if len(sequences) == 0 {
 		return nil, nothingToScore("has no answer left once the chat template has rendered it")
 	}
+	if i := slices.IndexFunc(c.conversations, conversation.hasOddRole); i >= 0 {
+		recorder.Noticef(`line %d of the chat corpus has an unusual role; only the messages of "assistant" are scored`,
+			c.conversations[i].line)
+	}
 	if len(skipped) > 0 {
 		recorder.Noticef("skipped %d of %d conversations, which have no answer to score; the first is on line %d",
 			len(skipped), len(c.conversations)+len(c.unanswered), slices.Min(skipped))
