@@ -35,7 +35,7 @@ func newRunCommand() *cobra.Command {
   cand      each candidate's perplexity, KL and top-1 agreement
   explain   which tensors or settings a candidate's KL comes from; where listed, all explains each failed KL gate
   niah      retrieval at depth; niah-cur is the reference alone, niah-new the candidates
-  replies   whether replies end; niah shows that too, except on halogen, where this is part of all
+  replies   whether replies end; it runs with scored retrieval, and on halogen is part of all
   probe     load time, and which context lengths work
   speed     prefill and decode tokens per second at each depth, load time and peak memory
   api       checks of the served OpenAI routes

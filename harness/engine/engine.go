@@ -10,6 +10,7 @@ import (
 	"census/harness/config"
 	"census/harness/evidence"
 	"census/harness/kl"
+	"census/harness/kl/dump"
 	"census/harness/model"
 )
 
@@ -95,6 +96,25 @@ type ScoreRequest struct {
 	OtherBatch bool
 	// StopOn lets the pass end once these gates are decided. Nil asks for a full pass.
 	StopOn map[evidence.Metric]config.Gate
+	// Compose stands in for Corpus in a pass of a SequenceScorer. Only a reference pass calls it.
+	Compose Composer
+}
+
+// Composer writes the sequences of a pass. limit is the model's context, or zero if that is unknown.
+type Composer func(ctx context.Context, tokenizer Tokenizer, limit int) ([]dump.Sequence, error)
+
+// Tokenizer is the reference's chat template and tokenizer, as its engine applies them.
+type Tokenizer interface {
+	// Render leaves the last message closed. It returns scoring.ErrRefused for a conversation that the template does not take.
+	Render(ctx context.Context, messages []map[string]any, tools []any) (string, error)
+	// Cut gives the tokens of a rendered text, with its special tokens parsed.
+	Cut(ctx context.Context, text string) ([]int32, error)
+}
+
+// SequenceScorer scores sequences of tokens that a stage composes, as scored retrieval does.
+type SequenceScorer interface {
+	// PlanSequences reports with Problemf what it cannot honour.
+	PlanSequences() ScorePlan
 }
 
 // Retriever runs a retrieval battery of its own. For any other engine census builds one and asks a Server.

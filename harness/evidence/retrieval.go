@@ -21,6 +21,31 @@ type Case struct {
 	// Position is the share of the haystack that lies before the needle.
 	Position float64   `json:"position"`
 	Outcome  Retrieval `json:"outcome"`
+	// Tokens is the length of a scored case's code, and NLL and KL are sums over those tokens.
+	Tokens int     `json:"tokens,omitempty"`
+	NLL    float64 `json:"nll,omitempty"`
+	KL     float64 `json:"kl,omitempty"`
+}
+
+// IsScored reports whether the case's right answer was scored, as opposed to an answer being generated.
+func (c Case) IsScored() bool { return c.Tokens > 0 }
+
+// The metrics of scored retrieval. The first three are means in nats per code.
+const (
+	NeedleNLL Metric = "needle_nll"
+	NeedleKL  Metric = "needle_kl"
+	// NeedleNLLChange is a candidate's NeedleNLL less the reference's.
+	NeedleNLLChange Metric = "needle_nll_change"
+	// MatchedDepth is the greatest depth up to which a candidate is shown to be no worse than the reference, or zero.
+	MatchedDepth Metric = "matched_depth"
+)
+
+// NeedleMetrics describes them.
+var NeedleMetrics = Descriptors{
+	{Metric: NeedleNLL, Unit: Nats, Better: Lower, Quality: true, Headline: true, Tolerance: 0.1, LeastTolerance: 0.05},
+	{Metric: NeedleKL, Unit: Nats, Better: Lower, Quality: true, Headline: true},
+	{Metric: NeedleNLLChange, Unit: Nats, Better: Lower, Quality: true},
+	{Metric: MatchedDepth, Unit: Count, Better: Higher, Quality: true},
 }
 
 // Answer is what the model said in one case. It may quote the haystack, so it is kept apart.

@@ -34,6 +34,9 @@ func (p *Pass) finish(sequences []int) (Score, error) {
 		Partial:     len(sequences) < len(p.dump.Sequences),
 		Scoring:     evidence.Scoring{Sequences: len(sequences), Text: evidence.Fields{"tokens": strconv.Itoa(p.dump.CorpusTokens)}},
 	}
+	if p.request.Needles { // Such a pass has no gates to stop on, so it is complete.
+		score.Greedy = p.greedy
+	}
 	if p.request.Reference {
 		score.Positions = p.positions
 		return score, p.dump.Close()

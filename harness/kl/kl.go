@@ -18,7 +18,9 @@ type Request struct {
 	Reference bool   `json:"reference,omitempty"`
 	// Chat is set where the sequences are conversations, and not windows of Seq tokens.
 	Chat bool `json:"chat,omitempty"`
-	Seq  int  `json:"seq"`
+	// Needles is set where those conversations are haystacks. The score then has Greedy.
+	Needles bool `json:"needles,omitempty"`
+	Seq     int  `json:"seq"`
 	// Windows is how many to spread over the corpus; zero takes all.
 	Windows int `json:"windows,omitempty"`
 	// All scores each window from its second token instead of its second half.
@@ -35,7 +37,9 @@ type Request struct {
 type Score struct {
 	// Positions are in order of sequence and offset.
 	Positions []evidence.Position
-	Passages  []evidence.Passage
+	// Greedy says, for each position of a pass over needles, whether the true token was the likeliest.
+	Greedy   []bool
+	Passages []evidence.Passage
 	// Scoring is filled in but for the dump.
 	Scoring evidence.Scoring
 	// Partial is set where the pass stopped early, and Decided then lists the gates that it settled.

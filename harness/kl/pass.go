@@ -25,7 +25,9 @@ type Pass struct {
 	first       []int
 	positions   []evidence.Position
 	comparisons []comparison // empty for a reference
-	reducers    []reducer
+	// greedy marks the positions at which the true token was the likeliest.
+	greedy   []bool
+	reducers []reducer
 	// width is the length of this model's rows, which need not be the reference's.
 	width       int
 	differences []evidence.Difference
@@ -87,6 +89,10 @@ func (p *Pass) Begin(width int, cut func() (sequences []dump.Sequence, corpusTok
 // lay makes room for every scored position.
 func (p *Pass) lay(sequences []dump.Sequence) error {
 	if length := Longest(sequences); p.request.Context > 0 && length > p.request.Context {
+		if p.request.Needles {
+			return evidence.Problemf(evidence.CauseBadInput, "depth %d is past the model's trained context of %d", length, p.request.Context).
+				Then("keep stages.niah.depths at or below that")
+		}
 		return evidence.Problemf(evidence.CauseBadInput, "a conversation has %d tokens, past the model's trained context of %d", length, p.request.Context).
 			Then("shorten the corpus's longest conversations")
 	}
@@ -98,7 +104,7 @@ func (p *Pass) lay(sequences []dump.Sequence) error {
 			}
 		}
 	}
-	p.first = append(p.first, len(p.positions))
+	p.first, p.greedy = append(p.first, len(p.positions)), make([]bool, len(p.positions))
 	return nil
 }
 
@@ -173,13 +179,14 @@ func (p *Pass) reduceRow(r *reducer, row Row) error {
 		if err := requireFinite(position, position.NLL); err != nil {
 			return err
 		}
+		p.greedy[row.Position] = r.record.Head[0].Token == target
 		return p.dump.Write(row.Position, &r.record)
 	}
 	if err := p.dump.Read(row.Position, &r.record); err != nil {
 		return err
 	}
 	c := r.compareShared(row, target)
-	p.comparisons[row.Position] = c
+	p.comparisons[row.Position], p.greedy[row.Position] = c, c.top[0].Token == target
 	position.NLL, position.DP = c.nll, float32(math.Exp(-float64(c.nll))-math.Exp(-float64(c.referenceNLL)))
 	if c.sameTop {
 		position.Top1 = 1

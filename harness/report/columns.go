@@ -13,9 +13,11 @@ type column struct {
 	Title   string
 	Numeric bool
 	Cells   []cell
-	// ofSpeed marks the columns that the terminal puts in a grid of their own.
-	ofSpeed bool
+	// group names the grid that the terminal puts the column in, if that is not the first.
+	group string
 }
+
+const groupRetrieval, groupSpeed = "scored retrieval", "speed"
 
 type cell struct {
 	Text string
@@ -82,11 +84,13 @@ func columnsOf(t *comparison.Table) []column {
 		columnOf(titleTop1, true, t.Rows, metricCell(evidence.Top1)),
 		columnOf(titleRetrieval, true, t.Rows, retrievalCell),
 	}
+	needles, ofNeedles := needleColumns(t)
+	columns = append(columns, needles...)
 	for _, stage := range otherStages(t) {
 		columns = append(columns, columnOf(string(stage), true, t.Rows, func(row *comparison.Row) cell { return checksCell(row.Job(stage)) }))
 	}
-	speed, shown := speedColumns(t)
-	columns = slices.Concat(columns, speed, headlineColumns(t.Rows, shown...))
+	speed, ofSpeed := speedColumns(t)
+	columns = slices.Concat(columns, speed, headlineColumns(t.Rows, slices.Concat(ofNeedles, ofSpeed)...))
 	return filled(append(columns, columnOf("verdict", false, t.Rows, verdictCell))...)
 }
 

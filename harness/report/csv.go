@@ -30,7 +30,7 @@ func CSV(w io.Writer, c *comparison.Comparison) error {
 			for _, descriptor := range added {
 				value, measured := row.Metrics[descriptor.Metric]
 				r.number(asText(string(descriptor.Metric)), value, measured)
-				if descriptor.Noisy && descriptor.Better == evidence.Higher { // A rate has repeats, and so an interval.
+				if hasInterval(descriptor) {
 					r.limits(asText(string(descriptor.Metric)), row.Intervals, descriptor.Metric)
 				}
 			}
@@ -41,6 +41,11 @@ func CSV(w io.Writer, c *comparison.Comparison) error {
 		}
 	}
 	return csv.NewWriter(w).WriteAll(lines)
+}
+
+// hasInterval is true of the rates, which have repeats, and of the means of scored retrieval.
+func hasInterval(d evidence.Descriptor) bool {
+	return d.Noisy && d.Better == evidence.Higher || d.Unit == evidence.Nats && evidence.NeedleMetrics.Has(d.Metric)
 }
 
 type record struct{ names, values []string }

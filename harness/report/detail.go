@@ -53,6 +53,12 @@ func writeDetail(d document, row *comparison.Row) {
 		d.grid(retrievalGrid(row.Cases))
 		d.facts(misses(row))
 	}
+	if row.Needles != nil {
+		byDepth, byPosition := needleGrids(row.Needles)
+		d.Heading(row.Label + ": scored retrieval, with 95% intervals")
+		d.grid(byDepth)
+		d.grid(byPosition)
+	}
 	for _, job := range row.Jobs {
 		if len(job.Checks) > 0 {
 			d.Heading(row.Label + ": " + string(job.Stage))
@@ -199,9 +205,9 @@ func retrievalGrid(cases []evidence.Case) []column {
 	}
 	depths = slices.Compact(slices.Sorted(slices.Values(depths)))
 	columns := []column{columnOf("depth", false, depths, func(depth int) cell { return cell{Text: count(depth)} })}
-	for _, place := range slices.Sorted(maps.Keys(byPlace)) {
-		columns = append(columns, columnOf(fmt.Sprintf("%.3g%%", 100*place), true, depths, func(depth int) cell {
-			outcomes := byPlace[place][depth]
+	for _, position := range slices.Sorted(maps.Keys(byPlace)) {
+		columns = append(columns, columnOf(place(position), true, depths, func(depth int) cell {
+			outcomes := byPlace[position][depth]
 			hits := len(slices.DeleteFunc(slices.Clone(outcomes), func(o evidence.Retrieval) bool { return o != evidence.Hit }))
 			c := cell{Text: fmt.Sprintf("%d/%d", hits, len(outcomes)), Tone: caution}
 			switch {
@@ -218,11 +224,11 @@ func retrievalGrid(cases []evidence.Case) []column {
 	return columns
 }
 
-// misses describes each case that was not a hit, with the answer where it was loaded.
+// misses describes each generated case that was not a hit, with the answer where it was loaded.
 func misses(row *comparison.Row) []fact {
 	var facts []fact
 	for _, c := range row.Cases {
-		if c.Outcome == evidence.Hit {
+		if c.Outcome == evidence.Hit || c.IsScored() {
 			continue
 		}
 		text := fmt.Sprintf("depth %s, needle at %.3g%%", count(c.Depth), 100*c.Position)

@@ -82,10 +82,13 @@ func notesOf(t *comparison.Table) []note {
 	if some(func(r *comparison.Row) bool { return r.Role == comparison.Floor }) {
 		add("", "noise floor: the reference against itself at another batch size")
 	}
+	if some(func(r *comparison.Row) bool { return r.Needles != nil && r.Needles.Finding != "" }) {
+		add("", needlesNote)
+	}
 	if text := speedNote(t); text != "" {
 		add("", "%s", text)
 	}
-	for _, describe := range []func(*comparison.Row) string{ownSettings, noInterval, retrievalLoss, notJudged} {
+	for _, describe := range []func(*comparison.Row) string{ownSettings, noInterval, needleLoss, retrievalLoss, notJudged} {
 		for _, g := range grouped(t.Rows, describe) {
 			add("", "%s", g)
 		}
@@ -176,7 +179,7 @@ func noInterval(row *comparison.Row) string {
 
 func retrievalLoss(row *comparison.Row) string {
 	switch test := row.Retrieval; {
-	case test == nil:
+	case test == nil, row.Needles != nil:
 	case test.P < stats.Alpha:
 		return "retrieval differs from the reference's, " + retrievalTest(test)
 	case !test.CouldTell && test.Lost != test.Gained && !hasFault(row.Job(evidence.StageNiah)):

@@ -42,6 +42,7 @@ type section struct {
 	Sizes        *chart
 	Positions    []panel
 	Retrieval    []panel
+	Needles      []panel
 	Passages     []passagesView
 	Protocol     []fact
 	Origins      []panel
@@ -115,6 +116,10 @@ func sectionOf(c *comparison.Comparison, t *comparison.Table) section {
 		}
 		if len(row.Cases) > 0 {
 			s.Retrieval = append(s.Retrieval, panel{Title: name, Columns: retrievalGrid(row.Cases), Facts: misses(row), Fold: "Misses"})
+		}
+		if row.Needles != nil && row.Role == comparison.Candidate {
+			byDepth, byPosition := needleGrids(row.Needles)
+			s.Needles = append(s.Needles, panel{Title: name + ", by depth", Columns: byDepth}, panel{Title: name + ", by position", Columns: byPosition})
 		}
 		if len(row.Passages) > 0 && row.Role == comparison.Candidate {
 			s.Passages = append(s.Passages, passagesView{name, row.Passages})

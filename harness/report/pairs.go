@@ -51,6 +51,9 @@ func factsOf(p comparison.Pair) []fact {
 			facts = append(facts, fact{m.title, text})
 		}
 	}
+	if needles := p.Needles; needles != nil && len(needles.Change) > 0 {
+		facts = append(facts, fact{titleNeedleNLL, describeChange(*needles) + ", " + string(needles.Finding)})
+	}
 	if test := p.Retrieval; test != nil {
 		text := retrievalTest(test)
 		if test.Lost+test.Gained == 0 {

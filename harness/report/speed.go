@@ -35,7 +35,7 @@ func speedColumns(t *comparison.Table) (columns []column, shown []evidence.Metri
 			}
 			return metricCell(name)(row)
 		})
-		c.ofSpeed = true
+		c.group = groupSpeed
 		columns, shown = append(columns, c), append(shown, name)
 	}
 	for i, depth := range depths {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,19 +64,15 @@ func (s *Sheet) table(t *comparison.Table) {
 	isExtra := func(c column) bool {
 		return slices.Contains(otherStages(t), evidence.Stage(c.Title)) && slices.ContainsFunc(columns, func(c column) bool { return c.Title == "ppl" })
 	}
-	// Speed stands apart only where it would crowd the measures of quality.
-	var speed []column
-	if slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool { return row.Scoring != nil || len(row.Cases) > 0 }) {
-		speed = slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !c.ofSpeed })
-		columns = slices.DeleteFunc(columns, func(c column) bool { return c.ofSpeed })
+	// The groups stand apart only where they would crowd the main measures of quality.
+	crowded := slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool { return row.Scoring != nil || len(row.Cases) > 0 })
+	for _, group := range []string{"", groupRetrieval, groupSpeed} {
+		shown := slices.DeleteFunc(slices.Clone(columns[1:]), func(c column) bool { return crowded && c.group != group || !crowded && group != "" })
+		shown = append([]column{columns[0]}, shown...)
+		shown[0].Title = cmp.Or(group, shown[0].Title)
+		s.grid(slices.DeleteFunc(slices.Clone(shown), func(c column) bool { return c.Title == titlePPLChange || isExtra(c) }))
+		s.ranges(shown)
 	}
-	s.grid(slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.Title == titlePPLChange || isExtra(c) }))
-	s.ranges(columns)
-
-	speed = append([]column{columns[0]}, speed...)
-	speed[0].Title = "speed"
-	s.grid(speed)
-	s.ranges(speed)
 
 	checks := append([]column{columns[0]}, slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !isExtra(c) })...)
 	checks[0].Title = "checks passed"

@@ -42,7 +42,11 @@ func (r *resolver) readCosts() map[*job]cost {
 		}
 		expected := cmp.Or(costOf(r.archive.lastResult(j.Name())), alike[kind(j.Name())])
 		if !expected.known && j.DumpBytes != nil {
-			expected.cacheBytes = j.DumpBytes(r.inputs.corpora[j.Corpus.Name].stamp.Bytes)
+			var corpusBytes int64
+			if j.Corpus != nil {
+				corpusBytes = r.inputs.corpora[j.Corpus.Name].stamp.Bytes
+			}
+			expected.cacheBytes = j.DumpBytes(corpusBytes)
 		}
 		costs[j] = expected
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/engine/chat"
 	"census/harness/evidence"
@@ -37,7 +38,7 @@ func (b battery) plan(grid engine.RetrievalRequest) evidence.Fields {
 func (b battery) retrieve(ctx context.Context, m *stage.Measurement, grid engine.RetrievalRequest) ([]evidence.Case, []evidence.Answer, error) {
 	deepest, budget := slices.Max(grid.Depths), cmp.Or(grid.MaxTokens, defaultMaxTokens)
 	room := min(budget, haystack.ShortAnswer)
-	filler, err := readFiller(grid, deepest)
+	filler, err := readFiller(grid.Corpus, deepest)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -61,7 +62,7 @@ func (b battery) retrieve(ctx context.Context, m *stage.Measurement, grid engine
 		}
 	}
 	if repeats {
-		m.Noticef("the corpus is shorter than %d tokens, so the deepest prompts repeat it", deepest)
+		noticeRepeats(m, deepest)
 	}
 	m.Result.Replies = &r.asker.Replies
 	slices.SortStableFunc(r.cases, func(a, b evidence.Case) int { return cmp.Compare(a.Depth, b.Depth) })
@@ -100,12 +101,16 @@ func (b battery) outdated(stored *evidence.Result, readArtifact func(string) ([]
 	return nil
 }
 
-func readFiller(grid engine.RetrievalRequest, tokens int) (string, error) {
-	if grid.Corpus.Path == "" {
+func readFiller(from config.Corpus, tokens int) (string, error) {
+	if from.Path == "" {
 		return haystack.Prose(tokens), nil
 	}
-	text, err := corpus.Read(string(grid.Corpus.Path))
+	text, err := corpus.Read(string(from.Path))
 	return string(text.Content), err
+}
+
+func noticeRepeats(m *stage.Measurement, deepest int) {
+	m.Noticef("the corpus is shorter than %d tokens, so the deepest prompts repeat it", deepest)
 }
 
 // run is a battery under way.
@@ -138,7 +143,11 @@ func (r *run) search(ctx context.Context, h *haystack.Haystack, name string, dep
 // nameDepth says which setting an error is about.
 func nameDepth(err error, depth, room int) error {
 	if past, ok := errors.AsType[*engine.ContextError](err); ok {
-		return evidence.Problemf(evidence.CauseBadInput, "depth %d, with %d tokens to answer in, is %v", depth, room, past).
+		subject := fmt.Sprintf("depth %d", depth)
+		if room > 0 {
+			subject += fmt.Sprintf(", with %d tokens to answer in,", room)
+		}
+		return evidence.Problemf(evidence.CauseBadInput, "%s is %v", subject, past).
 			Then("keep stages.niah.depths at or below %d", past.Limit-room)
 	}
 	if short, ok := errors.AsType[*haystack.TooShortError](err); ok {

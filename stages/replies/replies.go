@@ -1,11 +1,12 @@
-// Package replies asks whether a checkpoint's replies end. census's own retrieval battery shows that too,
-// so this stage is part of a whole census only on an engine whose battery continues raw text.
+// Package replies asks whether a checkpoint's replies end. Generated retrieval shows that too, so this stage
+// runs unasked only beside scored retrieval, and on an engine whose own battery continues raw text.
 package replies
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"census/harness/config"
 	"census/harness/engine"
@@ -36,15 +37,30 @@ var Stage = stage.Stage{Section: section, Settings: Settings{}, Selectors: []str
 func plan(request stage.Request) ([]*stage.Job, error) {
 	var settings Settings
 	listed := request.Config.Settings(section, &settings)
-	return served.Jobs(request, section, func(target *stage.Target, server engine.Server) stage.Job {
+	jobs, err := served.Jobs(request, section, func(target *stage.Target, server engine.Server) stage.Job {
 		_, ownBattery := target.Engine.(engine.Retriever)
-		job := stage.Job{Limits: settings.Limits, Protocol: evidence.Fields{section: version}}
+		job := stage.Job{Limits: settings.Limits, Protocol: evidence.Fields{section: version}, Context: promptTokens + maxTokens}
 		if ownBattery && !listed && len(request.Config.Checkpoints) > 1 {
 			job.Selectors = []string{stage.All}
 		}
 		job.Measure = func(ctx context.Context, m *stage.Measurement) error { return measure(ctx, server, m, listed) }
 		return job
 	})
+	for _, job := range jobs {
+		job.Selectors = slices.Concat(job.Selectors, selectorsOfScored(request, job.Checkpoint.Name))
+	}
+	return jobs, err
+}
+
+// selectorsOfScored gives the selectors of a checkpoint's scored retrieval, which generates no reply of its own.
+func selectorsOfScored(request stage.Request, checkpoint string) []string {
+	for _, job := range request.Planned {
+		_, ownBattery := request.Target(job.Checkpoint).Engine.(engine.Retriever)
+		if job.Stage == evidence.StageNiah && job.Checkpoint.Name == checkpoint && job.Needs != stage.NeedsServer && !ownBattery {
+			return job.Selectors
+		}
+	}
+	return nil
 }
 
 // measure lets a server that cannot be reached go with a warning, unless the config asks for this stage.

@@ -73,7 +73,7 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 	context := int(settings.Context)
 	if context == 0 {
 		context = max(shallowPrompt, settings.deepest()) + int(settings.Tokens)
-		context = max(context, contextOfListed(request))
+		context = max(context, contextOfOthers(request))
 	}
 	protocol := evidence.Fields{
 		section: version, evidence.FieldDepths: display.Numbers(settings.Depths, ","), "context": strconv.Itoa(context),
@@ -87,11 +87,11 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 	})
 }
 
-// contextOfListed is the most that the config's other server stages ask for. Asking for the same lets this stage
+// contextOfOthers is the most that the config's other server stages ask for. Asking for the same lets this stage
 // share their load, and keeps its memory the same whether or not they run with it.
-func contextOfListed(request stage.Request) (context int) {
+func contextOfOthers(request stage.Request) (context int) {
 	for _, job := range request.Planned {
-		if _, listed := request.Config.Stages[string(job.Stage)]; listed {
+		if slices.Contains(job.Selectors, stage.All) {
 			context = max(context, job.Context)
 		}
 	}

@@ -72,8 +72,9 @@ func ofConfig(catalog stage.Catalog, comments func(reflect.Type, string) string)
 	for _, metric := range catalog.Metrics() {
 		metrics = append(metrics, string(metric))
 	}
-	schema.Properties.Value("gates").PropertyNames = &jsonschema.Schema{Pattern: `^(\w+\.)?(` + strings.Join(metrics, "|") + `)$`}
-	schema.Properties.Value("drift").Properties.Value("tolerance").PropertyNames = oneOf(catalog.Metrics()...)
+	names := `(` + strings.Join(metrics, "|") + `|(prefill|decode)_tps_\d+)$` // A rate may name its depth.
+	schema.Properties.Value("gates").PropertyNames = &jsonschema.Schema{Pattern: `^(\w+\.)?` + names}
+	schema.Properties.Value("drift").Properties.Value("tolerance").PropertyNames = &jsonschema.Schema{Pattern: `^` + names}
 	for setting := range schema.Properties.ValuesFromOldest() {
 		walk(setting, allowSpellings)
 	}

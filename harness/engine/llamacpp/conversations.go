@@ -11,6 +11,7 @@ import (
 	"census/harness/engine"
 	"census/harness/engine/chat"
 	"census/harness/engine/llamacpp/scorer"
+	"census/harness/model/gguf"
 )
 
 // llama-server's routes for rendering a conversation, and for cutting text into tokens.
@@ -26,8 +27,10 @@ func asPrompt(text string) chat.Body {
 
 // tokenizeChat has the reference's llama-server render and cut each conversation, since libllama
 // has no Jinja. It returns the scorer's corpus.
-func (e *Engine) tokenizeChat(ctx context.Context, s *engine.Session, text []byte, job scorer.Job) ([]byte, error) {
-	corpus, err := scoring.ReadChat(text)
+func (e *Engine) tokenizeChat(
+	ctx context.Context, s *engine.Session, request engine.ScoreRequest, text []byte, job scorer.Job,
+) ([]byte, error) {
+	compose, err := scoring.ComposerOf(request, text, job.Request, s)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +44,8 @@ func (e *Engine) tokenizeChat(ctx context.Context, s *engine.Session, text []byt
 	if err != nil {
 		return nil, err
 	}
-	sequences, err := corpus.Tokenize(ctx, serverTokenizer{client}, job.Request, s)
+	tokenizer := serverTokenizer{client: client, forNeedles: job.Needles, hasTemplate: hasTemplate(s.Weights(), e.knobs(s.Checkpoint))}
+	sequences, err := compose(ctx, tokenizer, job.Context)
 	if err != nil {
 		return nil, err
 	}
@@ -49,10 +53,29 @@ func (e *Engine) tokenizeChat(ctx context.Context, s *engine.Session, text []byt
 }
 
 // serverTokenizer implements scoring.Tokenizer with llama-server's routes.
-type serverTokenizer struct{ client *chat.Client }
+type serverTokenizer struct {
+	client *chat.Client
+	// forNeedles turns thinking off, and does not let llama-server lend ChatML to a model without a template.
+	forNeedles, hasTemplate bool
+}
+
+func hasTemplate(weights string, knobs config.Knobs) bool {
+	header, err := gguf.ReadFile(weights)
+	if err != nil || hasAny(knobs, "chat-template") {
+		return true
+	}
+	template, _ := header.Metadata[gguf.KeyChatTemplate].Text()
+	return template != ""
+}
 
 func (t serverTokenizer) Render(ctx context.Context, messages []map[string]any, tools []any) (string, error) {
 	body := chat.Body{"messages": messages, "add_generation_prompt": false}
+	if t.forNeedles {
+		if !t.hasTemplate {
+			return "", scoring.ErrRefused
+		}
+		chat.WithoutThinking(body)
+	}
 	if tools != nil {
 		body["tools"] = tools
 	}

@@ -36,6 +36,14 @@ func (e *Engine) PlanScore(read func(settings any), quick bool) engine.ScorePlan
 	})
 }
 
+// PlanSequences implements engine.SequenceScorer.
+func (e *Engine) PlanSequences() engine.ScorePlan {
+	e.checkBuiltInKnobs("set stages.niah.method to generated")
+	return scoring.PlanSequences(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, _ []byte) (kl.Score, error) {
+		return e.score(ctx, s, scoring.Settings{}, request, nil)
+	})
+}
+
 // scoringPass is one pass under way. Its job's paths are this host's.
 type scoringPass struct {
 	*engine.Session
@@ -57,7 +65,7 @@ func (e *Engine) score(
 		run = pass.tool
 	}
 	if pass.job.Chat && request.Reference {
-		if content, err = e.tokenizeChat(ctx, s, content, pass.job); err != nil {
+		if content, err = e.tokenizeChat(ctx, s, request, content, pass.job); err != nil {
 			return kl.Score{}, err
 		}
 	}

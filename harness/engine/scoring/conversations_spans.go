@@ -65,7 +65,7 @@ func gaps(text string, frame []string) (offsets []int, found bool) {
 
 // difference is the span of text, in whole characters, that is not the same in other.
 func difference(text, other string) (start, end int) {
-	start, end = sharedPrefix([]byte(text), []byte(other)), len(text)
+	start, end = SharedPrefix([]byte(text), []byte(other)), len(text)
 	for start > 0 && start < len(text) && !utf8.RuneStart(text[start]) {
 		start--
 	}
@@ -95,7 +95,7 @@ func (a *asker) tokensBefore(ctx context.Context, text string, tokens []int32, o
 			local := a.countWithin(ctx, text, from, stretch, offsets[first-1:first+len(own)])
 			// The count before the block ties the stretch to the whole. They must agree to just past the block.
 			known := counts[first-1]
-			agreed := local[0] + sharedPrefix(stretch[local[0]:], tokens[known:])
+			agreed := local[0] + SharedPrefix(stretch[local[0]:], tokens[known:])
 			if slices.IsSorted(local) && (agreed > slices.Max(local) || agreed == len(stretch)) {
 				for i := range own {
 					counts[first+i] = known + local[i+1] - local[0]
@@ -111,12 +111,12 @@ func (a *asker) tokensBefore(ctx context.Context, text string, tokens []int32, o
 // countWithin is tokensBefore for the tokens of a stretch of the text that starts at from.
 func (a *asker) countWithin(ctx context.Context, text string, from int, tokens []int32, offsets []int) (counts []int) {
 	for _, offset := range offsets {
-		counts = append(counts, sharedPrefix(tokens, a.cut(ctx, text[from:offset])))
+		counts = append(counts, SharedPrefix(tokens, a.cut(ctx, text[from:offset])))
 	}
 	return counts
 }
 
-func sharedPrefix[T comparable](a, b []T) (n int) {
+func SharedPrefix[T comparable](a, b []T) (n int) {
 	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++
 	}

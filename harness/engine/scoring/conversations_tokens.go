@@ -12,13 +12,8 @@ import (
 	"census/harness/kl/dump"
 )
 
-// Tokenizer is the reference's chat template and tokenizer, as its engine applies them.
-type Tokenizer interface {
-	// Render leaves the last message closed. It returns ErrRefused for a conversation that the template does not take.
-	Render(ctx context.Context, messages []map[string]any, tools []any) (string, error)
-	// Cut gives the tokens of a rendered text, with its special tokens parsed.
-	Cut(ctx context.Context, text string) ([]int32, error)
-}
+// Tokenizer is the reference's chat template and tokenizer.
+type Tokenizer = engine.Tokenizer
 
 // ErrRefused is a conversation that a chat template does not take.
 var ErrRefused = errors.New("the chat template refused the conversation")
@@ -53,6 +48,18 @@ func ReadChat(text []byte) (Chat, error) {
 func nothingToScore(why string) error {
 	return evidence.Problemf(evidence.CauseBadInput, "the chat corpus %s, so there is nothing to score", why).
 		Then(`use conversations in which the role "assistant" answers`)
+}
+
+// ComposerOf gives what makes the sequences of a reference's pass with Chat set: the request's own composer, or its chat corpus.
+func ComposerOf(request engine.ScoreRequest, text []byte, pass kl.Request, recorder engine.Recorder) (engine.Composer, error) {
+	if request.Compose != nil {
+		return request.Compose, nil
+	}
+	corpus, err := ReadChat(text)
+	return func(ctx context.Context, tokenizer Tokenizer, limit int) ([]dump.Sequence, error) {
+		pass.Context = limit
+		return corpus.Tokenize(ctx, tokenizer, pass, recorder)
+	}, err
 }
 
 // Tokenize gives the sequences of the conversations that a request picks.

@@ -103,10 +103,18 @@ func (s Settings) noteLargeCorpus(session *engine.Session, corpusBytes int) {
 	}
 }
 
+// PlanSequences is Plan for an engine.SequenceScorer, to which nothing under stages.ppl applies.
+func PlanSequences(pass Pass) engine.ScorePlan {
+	plan := Settings{}.Plan(pass)
+	plan.Protocol = evidence.Fields{"scorer_version": kl.Version}
+	return plan
+}
+
 // Request leaves the model's context for the engine to fill in.
 func (s Settings) Request(request engine.ScoreRequest) kl.Request {
 	return kl.Request{
-		Dump: request.Dump, Reference: request.Reference, Chat: request.Corpus.Chat(), StopOn: request.StopOn,
+		Dump: request.Dump, Reference: request.Reference, StopOn: request.StopOn,
+		Chat: request.Corpus.Chat() || request.Compose != nil, Needles: request.Compose != nil,
 		Seq: int(s.Seq), Windows: int(s.Windows), All: s.Score == All, Worst: request.Worst,
 	}
 }

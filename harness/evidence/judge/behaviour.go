@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"census/harness/evidence"
+	"census/harness/evidence/stats"
 )
 
 const (
@@ -14,6 +15,7 @@ const (
 	// A loss at one depth alone must be larger, since each depth is another chance of bad luck.
 	leastLostAtDepth = 6
 
+	lostAtDepth  = "at depth %d it retrieves %d codes, and the reference %d"
 	nextTemplate = "check its chat template and its end token"
 )
 
@@ -43,6 +45,10 @@ func (j Job) checkRetrieval(reference *evidence.Result) {
 		return
 	}
 	const next = "read its answers with `census compare --detail`"
+	if j.Result.Cases[0].IsScored() {
+		j.checkScoredRetrieval(reference)
+		return
+	}
 	before, after := int(reference.Metrics[evidence.Hits]), int(j.Metrics[evidence.Hits])
 	if before-after >= leastLost && 2*after < before {
 		j.fault(evidence.FaultLostRetrieval, next,
@@ -52,8 +58,20 @@ func (j Job) checkRetrieval(reference *evidence.Result) {
 	theirs, own := hitsByDepth(reference.Cases), hitsByDepth(j.Result.Cases)
 	for _, depth := range slices.Sorted(maps.Keys(theirs)) {
 		if theirs[depth]-own[depth] >= leastLostAtDepth && 4*own[depth] <= theirs[depth] {
-			j.fault(evidence.FaultLostRetrieval, next,
-				"at depth %d it retrieves %d codes, and the reference %d", depth, own[depth], theirs[depth])
+			j.fault(evidence.FaultLostRetrieval, next, lostAtDepth, depth, own[depth], theirs[depth])
+			return
+		}
+	}
+}
+
+// checkScoredRetrieval names the first depth at which most is lost. With so many cases a weak reference has a few
+// lucky hits, so the loss must also be a fifth of the cases.
+func (j Job) checkScoredRetrieval(reference *evidence.Result) {
+	theirs, own := hitsByDepth(reference.Cases), hitsByDepth(j.Result.Cases)
+	for _, cases := range stats.Group(j.Result.Cases, func(c evidence.Case) int { return c.Depth }) {
+		depth := cases[0].Depth
+		if lost := theirs[depth] - own[depth]; lost >= leastLost && 5*lost >= len(cases) && lost > own[depth] {
+			j.fault(evidence.FaultLostRetrieval, "see each depth with `census compare --detail`", lostAtDepth, depth, own[depth], theirs[depth])
 			return
 		}
 	}

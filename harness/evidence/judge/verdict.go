@@ -121,7 +121,8 @@ func appliesTo(limit evidence.Limit, isReference bool) bool {
 		return false
 	case limit.Stage == evidence.StageRef:
 		return isReference
-	case limit.Stage == evidence.StageCand, limit.Metric == evidence.CosineDrift:
+	case limit.Stage == evidence.StageCand, limit.Metric == evidence.CosineDrift,
+		evidence.NeedleMetrics.Has(limit.Metric) && limit.Metric != evidence.NeedleNLL:
 		return !isReference
 	}
 	return true

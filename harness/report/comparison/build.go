@@ -114,7 +114,7 @@ func (r *Row) addMetrics(it *item) {
 			continue
 		}
 		r.Metrics[name] = it.entry.Metrics[metric]
-		if name != metric {
+		if !evidence.Common.Has(name) {
 			descriptor := described.Of(metric)
 			descriptor.Metric = name
 			r.Descriptors = append(r.Descriptors, descriptor)
@@ -134,7 +134,7 @@ func NameInRow(stage evidence.Stage, metric evidence.Metric) evidence.Metric {
 	case evidence.ChecksFailed:
 		usual = true
 	}
-	if usual {
+	if usual || stage == evidence.StageNiah && evidence.NeedleMetrics.Has(metric) {
 		return metric
 	}
 	return evidence.Metric(stage) + "." + metric

@@ -128,14 +128,26 @@ func (t *Table) estimateRetrieval(row *Row) {
 		return
 	}
 	row.Intervals[evidence.HitRate] = stats.HitRate(row.Cases)
+	var against []evidence.Case
 	for _, reference := range t.Rows {
 		if row.Role == Candidate && reference.Role == Reference && len(reference.Cases) > 0 && maps.Equal(reference.Varied, row.Varied) {
-			row.Retrieval = new(stats.CompareRetrieval(reference.Cases, row.Cases))
+			against, row.Retrieval = reference.Cases, new(stats.CompareRetrieval(reference.Cases, row.Cases))
 			if row.Retrieval.Gained != row.Retrieval.Lost && row.Retrieval.P >= stats.Alpha && row.Retrieval.CouldTell {
 				row.WithinNoise[evidence.HitRate] = reference.Label
 			}
-			return
+			break
 		}
+	}
+	if !row.Cases[0].IsScored() {
+		return
+	}
+	row.Needles = stats.ProfileNeedles(against, row.Cases)
+	maps.Copy(row.Intervals, row.Needles.Intervals)
+	if change, paired := row.Needles.Change[evidence.NeedleNLL]; paired {
+		row.Intervals[evidence.NeedleNLLChange] = change
+	}
+	if _, next := row.Needles.MatchedDepth(); row.Needles.Finding == stats.Worse || next != nil && next.Finding == stats.Worse {
+		delete(row.WithinNoise, evidence.HitRate) // The finer measure has told the two apart.
 	}
 }
 
@@ -147,6 +159,9 @@ func (b *builder) pair(from, to scored) Pair {
 	}
 	if len(from.Cases) > 0 && len(to.Cases) > 0 {
 		pair.Retrieval = new(stats.CompareRetrieval(from.Cases, to.Cases))
+		if to.Cases[0].IsScored() {
+			pair.Needles = new(stats.DescribeNeedles(from.Cases, to.Cases))
+		}
 	}
 	var err error
 	if from.Scoring == nil || to.Scoring == nil {

@@ -41,6 +41,7 @@ func (b *builder) placing(it *item) placing {
 		case slices.Contains(b.Vary, field):
 			p.varied[field] = value
 		case field == evidence.FieldInput: // the reference lacks it, and belongs in the same table
+		case field == evidence.FieldDump && !it.scoring(): // A code's score does not rest on the dump that its tokens came in.
 		case evidence.IsTargetField(field):
 			p.shared[field] = value
 		default:

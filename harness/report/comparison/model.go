@@ -34,6 +34,8 @@ type Table struct {
 	Earlier []evidence.Change `json:"earlier,omitempty"`
 	Rows    []*Row            `json:"rows"`
 	Pairs   []Pair            `json:"pairs,omitempty"`
+	// Fit is set by FitInto.
+	Fit *Fit `json:"fit,omitempty"`
 }
 
 // TargetOf is what measured a row.
@@ -86,7 +88,7 @@ type Row struct {
 	BitsPerWeight float64 `json:"bits_per_weight,omitempty"`
 
 	Metrics evidence.Metrics `json:"metrics"`
-	// Descriptors describe the metrics whose names hold a stage. See NameInRow.
+	// Descriptors describe the metrics that are not among the common ones, under their names here. See NameInRow.
 	Descriptors evidence.Descriptors `json:"descriptors,omitempty"`
 	Intervals   stats.Intervals      `json:"intervals,omitempty"`
 	// NoInterval says why a scored row lacks intervals.
@@ -95,6 +97,8 @@ type Row struct {
 	WithinNoise map[evidence.Metric]string `json:"within_noise,omitempty"`
 	// Retrieval is the paired test against the reference.
 	Retrieval *stats.RetrievalTest `json:"retrieval_test,omitempty"`
+	// Needles describes scored retrieval, with a candidate's cases paired with the reference's.
+	Needles *stats.NeedleProfile `json:"needles,omitempty"`
 	// BestForSize is set where no sound candidate as small is closer to the reference.
 	BestForSize bool              `json:"best_for_size"`
 	Partial     bool              `json:"partial"`
@@ -156,6 +160,7 @@ type Pair struct {
 	Intervals  stats.Intervals      `json:"intervals,omitempty"`
 	NoInterval string               `json:"no_interval,omitempty"`
 	Retrieval  *stats.RetrievalTest `json:"retrieval_test,omitempty"`
+	Needles    *stats.Needles       `json:"needles,omitempty"`
 }
 
 // Options narrow or deepen a comparison.

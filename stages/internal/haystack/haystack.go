@@ -22,6 +22,11 @@ type Needle struct {
 	Position float64
 }
 
+// Sentence is the needle as it stands in a haystack.
+func (n Needle) Sentence() string {
+	return fmt.Sprintf("The secret code of the %s door is %s.", n.Door, n.Code)
+}
+
 // Haystack is filler with needles in it.
 type Haystack struct {
 	Needles []Needle
@@ -41,16 +46,24 @@ type Haystack struct {
 func New(filler string, seed uint64, positions ...float64) *Haystack {
 	random := rand.New(rand.NewPCG(seed, 0))
 	h := &Haystack{filler: filler}
-	for len(h.Needles) < len(positions) {
-		code := fmt.Sprint(100_000 + random.IntN(900_000))
-		if !slices.ContainsFunc(h.Needles, func(n Needle) bool { return n.Code == code }) {
-			h.Needles = append(h.Needles, Needle{Doors[len(h.Needles)], code, positions[len(h.Needles)]})
-		}
+	for i, position := range positions {
+		h.Plant(random, Doors[i], position)
 	}
 	if filler != "" {
 		h.start = boundary(filler, random.IntN(len(filler)), lookBack)
 	}
 	return h
+}
+
+// Plant adds a needle with a code that no other has.
+func (h *Haystack) Plant(random *rand.Rand, door string, position float64) Needle {
+	for {
+		needle := Needle{door, fmt.Sprint(100_000 + random.IntN(900_000)), position}
+		if !slices.ContainsFunc(h.Needles, func(n Needle) bool { return n.Code == needle.Code }) {
+			h.Needles = append(h.Needles, needle)
+			return needle
+		}
+	}
 }
 
 // Repeats reports whether the prompt needed more filler than there is.
@@ -61,14 +74,14 @@ func (h *Haystack) Prompt(needle Needle) string {
 	text := h.text(h.body + h.tail)
 	var prompt strings.Builder
 	prompt.WriteString("Read this text" + h.Label + ".")
-	if len(h.Needles) > 0 {
+	if h.Task == "" {
 		prompt.WriteString(" It holds secret codes, and you will be asked for one.")
 	}
 	prompt.WriteString("\n\n")
 	done := 0
 	for _, n := range slices.SortedStableFunc(slices.Values(h.Needles), byPosition) {
 		at := max(done, boundary(text, int(n.Position*float64(h.body)), min(lookBack, h.body/100)))
-		fmt.Fprintf(&prompt, "%s\nThe secret code of the %s door is %s.\n", text[done:at], n.Door, n.Code)
+		prompt.WriteString(text[done:at] + "\n" + n.Sentence() + "\n")
 		done = at
 	}
 	// Padding follows a word. After white space, its first piece would split that run and add two tokens.
