@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,13 +13,14 @@ import (
 	"census/harness/evidence/store"
 	"census/harness/report"
 	"census/harness/report/comparison"
+	"census/harness/tool/inspect"
 )
 
 func init() { commands = append(commands, newCompareCommand) }
 
 func newCompareCommand() *cobra.Command {
 	var options comparison.Options
-	var format string
+	var format, fit string
 	cmd := &cobra.Command{
 		Use:   "compare [RUN|DIR...]",
 		Short: "Show how far each checkpoint is from the reference",
@@ -27,6 +30,7 @@ func newCompareCommand() *cobra.Command {
 			"  census compare --against Q4_K_M\n" +
 			"  census compare --detail --only Q4_K_M\n" +
 			"  census compare --vary image\n" +
+			"  census compare --fit 24GiB\n" +
 			"  census compare results other-host/results --format markdown",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := refuseModels(cmd, args); err != nil {
@@ -47,6 +51,12 @@ func newCompareCommand() *cobra.Command {
 			default:
 				return usageError(fmt.Errorf("unknown format %q (%s)", format, config.Suggest(format, []string{"table", "markdown", "csv", "json"})))
 			}
+			if cmd.Flag("fit").Changed {
+				var err error
+				if write, err = fitWriter(out, fit, format); err != nil {
+					return usageError(err)
+				}
+			}
 			options.Detail = detail
 			sources, err := locate(cmd, args)
 			if err != nil {
@@ -63,7 +73,26 @@ func newCompareCommand() *cobra.Command {
 	selectionFlags(cmd, &options)
 	cmd.Flags().StringVar(&format, "format", "table", "table, markdown, csv or json")
 	cmd.Flags().BoolVar(&options.Detail, "detail", false, "add every metric, KL by position, the worst passages, the retrieval grid and all checks")
+	cmd.Flags().StringVar(&fit, "fit", "", "name the closest candidate that passed and fits in this much `MEMORY`, such as 24GiB")
 	return cmd
+}
+
+// fitWriter prints the answer in place of the table, or as JSON within it.
+func fitWriter(out io.Writer, amount, format string) (func(*comparison.Comparison) error, error) {
+	memory, err := inspect.ParseVRAM(amount)
+	if err != nil {
+		return nil, fmt.Errorf("--fit %s: write an amount with its unit, such as 24GiB or 7800MiB", amount)
+	}
+	if format == "csv" {
+		return nil, errors.New("--fit answers in a sentence, which has no CSV; use --format json")
+	}
+	return func(c *comparison.Comparison) error {
+		c.FitInto(memory.Bytes)
+		if format == "json" {
+			return report.JSON(out, c)
+		}
+		return report.Fit(out, c, format == "markdown")
+	}, nil
 }
 
 // selectionFlags are shared with `census report`.
