@@ -1,6 +1,7 @@
 package niah
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,24 +17,24 @@ import (
 	"census/stages/internal/haystack"
 )
 
-// maxQuestions is the most that one haystack is asked. It holds a third as many needles again,
-// so that the last question cannot be answered by elimination.
+// maxQuestions is the most that one haystack is asked. It holds a third as many needles again, so that the last
+// question cannot be answered by elimination, and one for the example.
 const maxQuestions = 32
 
-func needlesFor(questions int) int { return questions + (questions+2)/3 }
+func needlesFor(questions int) int { return questions + (questions+2)/3 + 1 }
 
 var doors = strings.Fields(`green black white red blue yellow brown orange purple pink silver golden iron glass stone
 	wooden copper steel marble north south east west garden kitchen cellar attic library tower stable castle
-	school church market harbor forest river mountain winter summer autumn little royal`)
+	school church market harbor forest river mountain winter summer autumn little royal front`)
 
-// composer writes the conversations of scored retrieval: a haystack, a request for many of its codes, and the right answer.
+// composer writes the conversations of scored retrieval: a haystack, and then many questions, each with its right answer.
 type composer struct {
 	*stage.Measurement
 	tokenizer engine.Tokenizer
 	filler    string
 	positions []float64
-	// opening and handover are the chat template's text before the request, and between that and the answer.
-	opening, handover string
+	// The chat template's text goes before the first question, between a question and its answer, and before the next question.
+	opening, handover, next string
 }
 
 // compose gives the sequences in ascending order of depth, and a case for each scored stretch of them.
@@ -41,14 +42,16 @@ func (c *composer) compose(ctx context.Context, depths []int, haystacks int) (se
 	if err := c.readTemplate(ctx); err != nil {
 		return nil, nil, err
 	}
-	line, err := c.tokenizer.Cut(ctx, haystack.Needle{Door: doors[0], Code: "123456"}.Sentence()+"\n")
-	if err != nil {
+	sample := haystack.Needle{Door: doors[0], Code: "123456"}
+	line, lineErr := c.tokenizer.Cut(ctx, sample.Sentence()+"\n")
+	exchange, err := c.tokenizer.Cut(ctx, c.next+sample.Question()+c.handover+sample.Code)
+	if err := cmp.Or(lineErr, err); err != nil {
 		return nil, nil, err
 	}
 	repeats := false
 	for _, depth := range depths {
-		// Each question takes a line for its answer and more than one for needles. Half the depth is left for filler.
-		questions := min(max(1, depth/2*3/(7*len(line)+6)), maxQuestions)
+		// A question comes with a needle and a third. A quarter of the depth is left for filler.
+		questions := min(max(1, (depth-depth/4)/(len(exchange)+len(line)*4/3)-1), maxQuestions)
 		for turn := range haystacks {
 			c.Progress("writing haystacks", int64(len(sequences)), int64(len(depths)*haystacks))
 			h, asked := c.plant(depth, turn, questions)
@@ -69,20 +72,28 @@ func (c *composer) compose(ctx context.Context, depths []int, haystacks int) (se
 	return sequences, cases, nil
 }
 
-// readTemplate renders a finished exchange. Whatever a template puts before a finished answer closes any thinking.
+// readTemplate renders two finished exchanges. What a template puts before the last answer closes any thinking.
 func (c *composer) readTemplate(ctx context.Context) error {
-	const request, answer = "\ue000", "\ue001"
-	text, err := c.tokenizer.Render(ctx, []map[string]any{{"role": "user", "content": request}, {"role": "assistant", "content": answer}}, nil)
+	// These private-use characters stand in for the messages.
+	marks := []string{"\ue000", "\ue001", "\ue002", "\ue003"}
+	var messages []map[string]any
+	for i, mark := range marks {
+		messages = append(messages, map[string]any{"role": []string{"user", "assistant"}[i%2], "content": mark})
+	}
+	text, err := c.tokenizer.Render(ctx, messages, nil)
 	if err != nil && !errors.Is(err, scoring.ErrRefused) {
 		return err
 	}
-	opening, rest, _ := strings.Cut(text, request)
-	handover, _, found := strings.Cut(rest, answer)
-	if !found {
-		opening, handover = "", "\n\n"
-		c.Noticef("the checkpoint has no chat template that takes a question and its answer, so the haystacks are plain text")
+	before := make([]string, len(marks))
+	for i, mark := range marks {
+		var found bool
+		if before[i], text, found = strings.Cut(text, mark); !found {
+			c.Noticef("the checkpoint has no chat template that takes questions and answers, so the haystacks are plain text")
+			c.opening, c.handover, c.next = "", "\nAnswer: ", "\n\n"
+			return nil
+		}
 	}
-	c.opening, c.handover = opening, handover
+	c.opening, c.next, c.handover = before[0], before[2], before[3]
 	return nil
 }
 
@@ -108,23 +119,22 @@ func (c *composer) plant(depth, turn, questions int) (*haystack.Haystack, []ques
 		}
 	}
 	random.Shuffle(len(asked), func(i, j int) { asked[i], asked[j] = asked[j], asked[i] })
-	var names []string
-	for _, q := range asked {
-		names = append(names, q.Door)
-	}
-	h.Task = "Give the secret code of each of these doors: " + strings.Join(names, ", ") + "."
+	// The first exchange is not scored. It shows the form of an answer, so that a wordy model is not marked down for that.
+	example := h.Needles[len(h.Needles)-1]
+	h.Task = "Answer with the code only. " + example.Question() + c.handover + example.Code
 	return h, asked
 }
 
-// tokenize gives a conversation of exactly that many tokens, in which the answer's codes are scored.
+// tokenize gives a conversation of exactly that many tokens, in which the answers' codes are scored.
 func (c *composer) tokenize(ctx context.Context, h *haystack.Haystack, asked []question, depth int) (dump.Sequence, error) {
-	var lines []string
+	var exchanges []string
 	for _, q := range asked {
-		lines = append(lines, q.Sentence())
+		exchanges = append(exchanges, c.next+q.Question()+c.handover+q.Code)
 	}
-	answer := strings.Join(lines, "\n")
+	// The line end keeps the last code apart from any token that the tokenizer appends.
+	answer := strings.Join(exchanges, "") + "\n"
 	cut := func(ctx context.Context, prompt string) ([]int32, error) {
-		return c.tokenizer.Cut(ctx, c.opening+prompt+c.handover+answer)
+		return c.tokenizer.Cut(ctx, c.opening+prompt+answer)
 	}
 	err := h.Fit(ctx, func(ctx context.Context, prompt string) (int, error) {
 		tokens, err := cut(ctx, prompt)
@@ -137,7 +147,7 @@ func (c *composer) tokenize(ctx context.Context, h *haystack.Haystack, asked []q
 	if err != nil {
 		return dump.Sequence{}, err
 	}
-	// The codes are found in the answer alone, since cutting the whole haystack twice for each would take long.
+	// The codes are found in the exchanges alone, since cutting the whole haystack twice for each would take long.
 	ending, err := c.markCodes(ctx, answer, asked)
 	if err != nil {
 		return dump.Sequence{}, err
@@ -152,7 +162,7 @@ func (c *composer) tokenize(ctx context.Context, h *haystack.Haystack, asked []q
 var errCodesNotFound = evidence.Problemf(evidence.CauseUnsupported, "census cannot tell which of this tokenizer's tokens spell a code").
 	Then("set stages.niah.method to %s", methodGenerated)
 
-// markCodes gives the answer's tokens from its first code on, with those that spell any part of a code scored.
+// markCodes gives the exchanges' tokens from the first code on, with those that spell any part of a code scored.
 func (c *composer) markCodes(ctx context.Context, answer string, asked []question) (dump.Sequence, error) {
 	tokens, err := c.tokenizer.Cut(ctx, answer)
 	if err != nil {

@@ -25,11 +25,20 @@ func (e *Engine) PlanScore(read func(settings any), _ bool) engine.ScorePlan {
 		e.cfg.Problemf("stages.ppl.scorer", "engine %s has only the built-in scorer; remove this", e.name)
 	}
 	return settings.Plan(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, text []byte) (kl.Score, error) {
-		return e.score(ctx, s, settings.Request(request), request.OtherBatch, text)
+		return e.score(ctx, s, settings.Request(request), request, text)
 	})
 }
 
-func (e *Engine) score(ctx context.Context, s *engine.Session, request kl.Request, otherBatch bool, text []byte) (_ kl.Score, err error) {
+// PlanSequences implements engine.SequenceScorer.
+func (e *Engine) PlanSequences() engine.ScorePlan {
+	return scoring.PlanSequences(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, _ []byte) (kl.Score, error) {
+		return e.score(ctx, s, scoring.Settings{}.Request(request), request, nil)
+	})
+}
+
+func (e *Engine) score(
+	ctx context.Context, s *engine.Session, request kl.Request, asked engine.ScoreRequest, text []byte,
+) (_ kl.Score, err error) {
 	if request.Context, err = e.declaredContext(s); err != nil {
 		return kl.Score{}, err
 	}
@@ -50,11 +59,11 @@ func (e *Engine) score(ctx context.Context, s *engine.Session, request kl.Reques
 		return kl.Score{}, err
 	}
 	defer pass.Close()
-	sequences, corpusTokens, err := e.sequences(ctx, sh, pass, request, text)
+	sequences, corpusTokens, err := e.sequences(ctx, sh, pass, request, asked, text)
 	if err != nil {
 		return kl.Score{}, err
 	}
-	model, err := e.load(ctx, sh, kl.Longest(sequences)-1, otherBatch)
+	model, err := e.load(ctx, sh, kl.Longest(sequences)-1, asked.OtherBatch)
 	defer model.close()
 	if err != nil {
 		return kl.Score{}, err
@@ -103,7 +112,7 @@ func stretches(knobs config.Knobs) bool {
 
 // sequences cuts the corpus for a reference. A candidate takes the reference's tokens.
 func (e *Engine) sequences(
-	ctx context.Context, sh *shim, pass *kl.Pass, request kl.Request, text []byte,
+	ctx context.Context, sh *shim, pass *kl.Pass, request kl.Request, asked engine.ScoreRequest, text []byte,
 ) (_ []dump.Sequence, corpusTokens int, _ error) {
 	open := sync.OnceValues(func() (*tokenizer, error) {
 		t, err := sh.openTokenizer(ctx, sh.Path(checkpointDir), false)
@@ -126,11 +135,15 @@ func (e *Engine) sequences(
 		return nil, 0, err
 	}
 	if request.Chat {
-		corpus, err := scoring.ReadChat(text)
+		compose, err := scoring.ComposerOf(asked, text, request, sh)
 		if err != nil {
 			return nil, 0, err
 		}
-		sequences, err := corpus.Tokenize(ctx, t, request, sh)
+		var cutter scoring.Tokenizer = t
+		if request.Needles {
+			cutter = &forNeedles{tokenizer: t}
+		}
+		sequences, err := compose(ctx, cutter, request.Context)
 		return sequences, kl.CountTokens(sequences), err
 	}
 	bos, wanted, bosErr := t.bos(ctx)

@@ -3,6 +3,7 @@ package python
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"census/harness/engine/scoring"
 	"census/harness/evidence"
@@ -61,4 +62,21 @@ func (t *tokenizer) bos(ctx context.Context) (token int32, wanted bool, _ error)
 		return 0, false, err
 	}
 	return whole[0], whole[0] != bare[0], nil
+}
+
+// forNeedles is a tokenizer for scored retrieval, which turns thinking off and may have to do without a template.
+type forNeedles struct {
+	*tokenizer
+	// plain is set once the template has been refused. No template then writes the token that starts a text.
+	plain bool
+}
+
+func (t *forNeedles) Render(ctx context.Context, messages []map[string]any, tools []any) (string, error) {
+	text, err := t.render(ctx, messages, tools, args{"enable_thinking": false})
+	t.plain = errors.Is(err, scoring.ErrRefused)
+	return text, err
+}
+
+func (t *forNeedles) Cut(ctx context.Context, text string) ([]int32, error) {
+	return t.cut(ctx, text, t.plain, true)
 }

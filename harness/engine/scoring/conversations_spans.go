@@ -116,6 +116,7 @@ func (a *asker) countWithin(ctx context.Context, text string, from int, tokens [
 	return counts
 }
 
+// SharedPrefix counts the leading items that a and b have in common.
 func SharedPrefix[T comparable](a, b []T) (n int) {
 	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++

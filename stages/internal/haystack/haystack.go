@@ -27,6 +27,9 @@ func (n Needle) Sentence() string {
 	return fmt.Sprintf("The secret code of the %s door is %s.", n.Door, n.Code)
 }
 
+// Question asks for the needle's code.
+func (n Needle) Question() string { return fmt.Sprintf("What is the secret code of the %s door?", n.Door) }
+
 // Haystack is filler with needles in it.
 type Haystack struct {
 	Needles []Needle
@@ -86,8 +89,7 @@ func (h *Haystack) Prompt(needle Needle) string {
 	}
 	// Padding follows a word. After white space, its first piece would split that run and add two tokens.
 	prompt.WriteString(text[done:] + "\nEnd" + strings.Repeat(" a", h.words) + strings.Repeat("7", h.digits))
-	question := fmt.Sprintf("Answer with the code only. What is the secret code of the %s door?", needle.Door)
-	prompt.WriteString("\n\n" + cmp.Or(h.Task, question))
+	prompt.WriteString("\n\n" + cmp.Or(h.Task, "Answer with the code only. "+needle.Question()))
 	return prompt.String()
 }
 

@@ -10,7 +10,7 @@ import (
 	"census/harness/stage"
 )
 
-// Jobs gives each checkpoint the job that describe makes for its target. The jobs are
+// Jobs gives each checkpoint whose engine serves the job that describe makes for its target. The jobs are
 // part of a whole census where the config lists their stage, or where their Selectors say so.
 func Jobs(request stage.Request, section string, describe func(*stage.Target, engine.Server) stage.Job) ([]*stage.Job, error) {
 	_, listed := request.Config.Stages[section]
@@ -19,7 +19,7 @@ func Jobs(request stage.Request, section string, describe func(*stage.Target, en
 		target := request.Target(checkpoint)
 		server, serves := target.Engine.(engine.Server)
 		if !serves {
-			return nil, errors.New("this engine cannot serve a model")
+			continue
 		}
 		job := describe(target, server)
 		job.Stage, job.Checkpoint, job.Needs = evidence.Stage(section), checkpoint, stage.NeedsServer
@@ -29,6 +29,9 @@ func Jobs(request stage.Request, section string, describe func(*stage.Target, en
 			job.Selectors = append(job.Selectors, stage.All)
 		}
 		jobs = append(jobs, &job)
+	}
+	if len(jobs) == 0 {
+		return nil, errors.New("this engine cannot serve a model")
 	}
 	return jobs, nil
 }
