@@ -16,6 +16,7 @@ checkpoints:
 stages:
   ppl: {seq: 262144, chunk: 1024, worst: 5}
   niah: {depths: [4096, 32768], positions: [0.05, 0.5, 0.95]}
+  speed: {depths: [0, 4096]}
 
 gates:
   kl_mean: {max: 0.15}

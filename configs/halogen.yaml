@@ -28,6 +28,7 @@ checkpoints:
 stages:
   ppl: {seq: 262144, chunk: 1024, worst: 5}
   niah: {depths: [4096, 32768], positions: [0.05, 0.5, 0.95]}
+  speed: {depths: [0, 4096]}
 
 # Published checkpoints score a perplexity of about 3.8 on this corpus, and a KL of 0.04 to 0.14.
 gates:

@@ -19,7 +19,8 @@ checkpoints:
 
 stages:
   ppl: {seq: 512, windows: 64}
-  niah: {depths: [4096], positions: [0.05, 0.5, 0.95]}
+  niah: {method: scored, depths: [4096], positions: [0.05, 0.5, 0.95]}
+  speed: {depths: [0]}
 
 # Loose enough to catch only a broken run. Tighten them once you have seen your own numbers.
 gates:

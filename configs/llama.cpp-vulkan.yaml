@@ -19,7 +19,8 @@ checkpoints:
 
 stages:
   ppl: {seq: 512}
-  niah: {depths: [4096, 16384], positions: [0.05, 0.5, 0.95]}
+  niah: {method: scored, depths: [4096, 16384], positions: [0.05, 0.5, 0.95]}
+  speed: {depths: [0, 4096]}
 
 # Loose enough to catch only a broken run. Tighten them once you have seen your own numbers.
 gates:

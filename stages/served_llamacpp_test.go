@@ -223,9 +223,11 @@ func TestProbeOnTheHalogenStandIn(t *testing.T) {
 	assert.Equal(t, evidence.CauseBadInput, lengths[1].Cause)
 }
 
-func TestAWrongEndTokenFailsAsRepliesThatDoNotEnd(t *testing.T) {
-	t.Parallel()
-	h := testhost.Podman(t)
+const endlessPair = "checkpoints: {sound: sound.gguf, endless: {path: endless.gguf, accept: tokenizer.ggml.eos_token_id}}"
+
+// writeEndlessPair writes two models, of which one has the wrong end token.
+func writeEndlessPair(t *testing.T, h *testhost.Host) {
+	t.Helper()
 	// llama.cpp knows the usual end tokens by name, whatever the header says.
 	var tokens []string
 	for token := range bigram(toy.Options{}).Metadata()[gguf.KeyTokens].Items() {
@@ -235,8 +237,13 @@ func TestAWrongEndTokenFailsAsRepliesThatDoNotEnd(t *testing.T) {
 	for name, end := range map[string]uint32{"sound": 255, "endless": 1} {
 		writeToy(t, h, name, bigram(toy.Options{Settings: map[string]any{gguf.KeyTokens: tokens, "tokenizer.ggml.eos_token_id": end}}))
 	}
-	configureLlama(h, toolbox.NewestLlama, "reference: sound\nstages: {niah: {depths: [400]}}\n"+
-		"checkpoints: {sound: sound.gguf, endless: {path: endless.gguf, accept: tokenizer.ggml.eos_token_id}}")
+}
+
+func TestAWrongEndTokenFailsAsRepliesThatDoNotEnd(t *testing.T) {
+	t.Parallel()
+	h := testhost.Podman(t)
+	writeEndlessPair(t, h)
+	configureLlama(h, toolbox.NewestLlama, "reference: sound\nstages: {niah: {depths: [400]}}\n"+endlessPair)
 	output := h.Census("run", "niah").Exits(1).Stdout
 	assert.Contains(t, output, "endless (niah): its replies do not end")
 	assert.Contains(t, output, "accepted tokenizer.ggml.eos_token_id")

@@ -101,8 +101,8 @@ func expectedTime(ctx context.Context, plan *run.Plan, draft *initconfig.Draft) 
 		toMeasure[job.Stage] = toMeasure[job.Stage] || job.Action == "measure"
 	}
 	scoring, retrieval := toMeasure[evidence.StageRef] || toMeasure[evidence.StageCand], toMeasure[evidence.StageNiah]
-	switch guess := draft.Guess(scoring, retrieval); {
-	case !scoring && !retrieval:
+	switch guess := draft.Guess(scoring, retrieval, toMeasure[evidence.StageSpeed]); {
+	case !scoring && !retrieval && !toMeasure[evidence.StageSpeed]:
 		return "little; no model has to be scored"
 	case preview.Estimate != "":
 		return preview.Estimate

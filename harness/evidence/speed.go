@@ -1,6 +1,9 @@
 package evidence
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // The metrics of stage speed. The two rates are those at the greatest depth.
 const (
@@ -22,3 +25,13 @@ const FieldDepths = "depths"
 
 // AtDepth names the metric as it is measured at one depth, such as decode_tps_4096.
 func (m Metric) AtDepth(depth int) Metric { return Metric(fmt.Sprintf("%s_%d", m, depth)) }
+
+// AtAnyDepth undoes AtDepth for a rate, and leaves any other metric as it is.
+func (m Metric) AtAnyDepth() Metric {
+	for _, rate := range []Metric{PrefillTPS, DecodeTPS} {
+		if strings.HasPrefix(string(m), string(rate)+"_") {
+			return rate
+		}
+	}
+	return m
+}

@@ -33,10 +33,10 @@ type explainOptions struct {
 }
 
 func (o *explainOptions) explainFlags() {
-	flag.StringVar(&o.llama, "programs", "", "for diff, explain and culprits: a llama.cpp's folder; the default is the demo's")
+	flag.StringVar(&o.llama, "programs", "", "for the comparisons that run on the host, such as explain and speed: a llama.cpp's folder; the default is the demo's")
 	flag.IntVar(&o.window, "seq", seq, "for explain and culprits: tokens in a window")
 	flag.IntVar(&o.passWindows, "windows", 0, "for explain: windows in the cand pass that it is timed against; 0 is all")
-	flag.IntVar(&o.threads, "threads", 0, "for explain and culprits: llama.cpp's threads; 0 is one per core")
+	flag.IntVar(&o.threads, "threads", 0, "for explain, culprits and scored retrieval: llama.cpp's threads; 0 is one per core")
 	flag.IntVar(&o.seeds, "seeds", 20, "for culprits: faulty files to explain")
 }
 

@@ -74,7 +74,7 @@ func (t serverTokenizer) Render(ctx context.Context, messages []map[string]any, 
 		if !t.hasTemplate {
 			return "", scoring.ErrRefused
 		}
-		chat.WithoutThinking(body)
+		t.client.WithoutThinking(body)
 	}
 	if tools != nil {
 		body["tools"] = tools

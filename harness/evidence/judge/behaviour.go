@@ -92,6 +92,9 @@ func (j Job) checkReplies(reference *evidence.Result) {
 	if !j.Result.Replies.RunOn() || reference.Replies != nil && 2*reference.Replies.Endless >= reference.Replies.Asked {
 		return
 	}
+	if reference.Replies != nil && reference.Replies.Endless > 0 && j.Result.Replies.Endless <= reference.Replies.Endless+1 {
+		return // Where the reference runs on at times, one reply more is luck.
+	}
 	j.fault(evidence.FaultEndlessReplies, nextTemplate,
 		"its replies do not end: %d of %d ran on until census stopped them", j.Result.Replies.Endless, j.Result.Replies.Asked)
 }

@@ -45,7 +45,11 @@ func Drift(
 	var watched evidence.Descriptors
 	for _, metric := range slices.Sorted(maps.Keys(result.Metrics)) {
 		descriptor := described.Of(metric)
-		if tolerance, set := settings.Tolerance[metric]; set {
+		tolerance, set := settings.Tolerance[metric]
+		if !set {
+			tolerance, set = settings.Tolerance[metric.AtAnyDepth()]
+		}
+		if set {
 			descriptor.Tolerance = tolerance
 		} else if descriptor.Tolerance == 0 {
 			continue

@@ -41,13 +41,13 @@ func TestDemoMeasuresTheToyWhenTheHubIsDown(t *testing.T) {
 		assert.True(t, entry.Reused, "the demo ran %s %s", entry.Stage, entry.Checkpoint)
 		metrics[string(entry.Stage)+" "+entry.Checkpoint] = entry.Metrics
 	}
-	assert.Len(t, metrics, 3+1+2+3)
+	assert.Len(t, metrics, 3+1+2+3+3)
 	bigram := toy.NewBigram(corpus.Text, toy.BigramOptions{})
 	pairs := bigram.Pairs(corpus.Text, seq, seq/2)
 	assert.InEpsilon(t, bigram.Perplexity(pairs), metrics["ref toy-f32"][evidence.PPL], 1e-5)
 	assert.EqualValues(t, len(pairs), metrics["ref toy-f32"][evidence.Positions])
 	assert.Greater(t, metrics["cand toy-q4_k_m"][evidence.KLMean], 10*metrics["cand toy-q8_0"][evidence.KLMean])
-	assert.EqualValues(t, 9, metrics["niah toy-f32"][evidence.Cases])
+	assert.Positive(t, metrics["niah toy-q4_k_m"][evidence.NeedleKL])
 
 	hinted := 0
 	for line := range strings.Lines(first.Stderr) {

@@ -30,6 +30,8 @@ const (
 	// answerRoom is the context that retrieval needs beyond its prompt.
 	answerRoom = 256
 	leastDepth = 128
+	// leastScoredDepth holds an example and one question under any tokenizer.
+	leastScoredDepth = 512
 	// bytesPerToken is above any tokenizer's average.
 	bytesPerToken = 8
 )
@@ -48,7 +50,10 @@ type Draft struct {
 	Sample              bool
 	Seq, Windows, Limit int64
 	Depths              []int64
-	Notes               []string
+	SpeedDepths         []int64
+	// Scored is set where retrieval can be scored, and RunsOnce for a config that is not kept.
+	Scored, RunsOnce bool
+	Notes            []string
 
 	// home is the config's folder.
 	home, corpus string
@@ -60,7 +65,7 @@ type Draft struct {
 type entry struct{ Name, Path string }
 
 func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
-	d = &Draft{home: absolute(filepath.Dir(r.File))}
+	d = &Draft{RunsOnce: r.RunsNow, home: absolute(filepath.Dir(r.File))}
 	var format model.Format
 	if r.Preset != "" {
 		if d.Preset, err = configs.Load(r.Preset); err != nil {
@@ -144,24 +149,42 @@ func (d *Draft) fitStages() {
 		Windows int `yaml:"windows"`
 	}
 	var niah struct {
+		Method string `yaml:"method"`
+		Depths []int  `yaml:"depths"`
+	}
+	var speed struct {
 		Depths []int `yaml:"depths"`
 	}
 	d.Preset.Settings("ppl", &ppl)
 	d.Preset.Settings("niah", &niah)
+	d.Preset.Settings("speed", &speed)
 	d.Seq = min(int64(ppl.Seq), cmp.Or(d.Limit, int64(ppl.Seq)))
 	if d.Build.Static {
 		d.Notes = append(d.Notes, "this llama.cpp has no libllama, so llama-perplexity scores the whole text, which is slower")
 	} else if d.corpusBytes > ppl.Windows*ppl.Seq*bytesPerToken {
 		d.Windows = int64(ppl.Windows)
 	}
-	for _, depth := range niah.Depths {
-		if d.Limit == 0 || int64(depth)+answerRoom <= d.Limit {
-			d.Depths = append(d.Depths, int64(depth))
-		}
-	}
+	d.Scored = niah.Method == "scored" && !d.Build.Static && (d.Limit == 0 || d.Limit >= leastScoredDepth)
+	d.Depths = d.within(niah.Depths)
 	if len(d.Depths) == 0 {
 		d.Depths = []int64{1 << (bits.Len64(uint64(max(d.Limit-answerRoom, leastDepth))) - 1)}
 	}
+	if d.Scored {
+		d.Depths[0] = max(d.Depths[0], leastScoredDepth) // A scored depth includes its answers.
+	}
+	if d.Programs == "" || d.Build.Serves {
+		d.SpeedDepths = d.within(speed.Depths)
+	}
+}
+
+// within keeps the depths that leave room for an answer in the reference's context.
+func (d *Draft) within(depths []int) (kept []int64) {
+	for _, depth := range depths {
+		if d.Limit == 0 || int64(depth)+answerRoom <= d.Limit {
+			kept = append(kept, int64(depth))
+		}
+	}
+	return kept
 }
 
 // fitReference leaves on the CPU the share of its layers that the GPU has no room for.

@@ -61,10 +61,14 @@ func (d *Draft) scoredTokens() float64 {
 	return tokens
 }
 
-// Guess is a rough time for scoring, retrieval or both, from the models' sizes and the usual speed of such a device.
+// Guess is a rough time for the stages that are to run, from the models' sizes and the usual speed of such a device.
 // It is zero where the headers do not give the sizes.
-func (d *Draft) Guess(scoring, retrieval bool) time.Duration {
-	const haystacks, answerTokens, bytesHashedPerSecond = 3, 9 * 16, 1e9
+func (d *Draft) Guess(scoring, retrieval, speed bool) time.Duration {
+	const bytesHashedPerSecond = 1e9
+	haystacks, answerTokens := 3.0, 9*16.0
+	if d.Scored {
+		haystacks, answerTokens = 5, 3*16
+	}
 	flops, bytesPerSecond := 50e9*float64(runtime.GOMAXPROCS(0)), 5e9
 	if d.Preset.GPU != config.NoGPU {
 		flops, bytesPerSecond = 15e12, 200e9
@@ -76,6 +80,12 @@ func (d *Draft) Guess(scoring, retrieval bool) time.Duration {
 	for _, depth := range d.Depths {
 		if retrieval {
 			read, generated = read+haystacks*float64(depth), generated+answerTokens
+		}
+	}
+	for _, depth := range d.SpeedDepths {
+		const timings, prompt, reply = 4, 512, 128
+		if speed {
+			read, generated = read+timings*float64(max(depth, prompt)), generated+timings*reply
 		}
 	}
 	for _, m := range d.kept {
