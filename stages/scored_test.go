@@ -14,12 +14,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"census/harness/dev/pythontest"
 	"census/harness/dev/servertest"
 	"census/harness/dev/smoltest"
 	"census/harness/dev/testhost"
 	"census/harness/evidence"
 	"census/harness/kl/dump"
 	"census/harness/model/gguf"
+	"census/harness/tool/demo/corpus"
 	"census/harness/tool/demo/toolbox"
 	"census/harness/tool/demo/toy"
 )
@@ -178,4 +180,34 @@ func TestAReplyThatNeverEndsIsCaughtBesideScoredRetrieval(t *testing.T) {
 	writeEndlessPair(t, h)
 	configureHostLlama(t, h, toolbox.NewestLlama, "reference: sound\nstages: {niah: {method: scored, depths: [512]}}\n"+endlessPair)
 	assert.Contains(t, h.Census("run", "niah").Exits(1).Stdout, "endless (replies): its replies do not end")
+}
+
+func TestScoredRetrievalGivesTheSameCasesOnEveryEngine(t *testing.T) {
+	t.Parallel()
+	h, python := testhost.New(t), testhost.Tool(t, testhost.Python)
+	model := toy.NewBigram(corpus.Text, toy.BigramOptions{Options: toy.Options{NoBOS: true}})
+	require.NoError(t, model.WriteFolder(h.Path("folder")))
+	writeToy(t, h, "file", model.Model)
+	knobs, err := pythontest.Knobs("mlx", python, h.Dir)
+	require.NoError(t, err)
+	h.Write("census.yaml", fmt.Sprintf(`engine: transformers
+runtime: host
+programs: %s
+knobs: {dtype: float32, OMP_NUM_THREADS: 1}
+reference: transformers
+checkpoints:
+  transformers: folder
+  mlx: {path: folder, engine: mlx, knobs: {dtype: float32, LD_LIBRARY_PATH: %s}}
+  llama: {path: file.gguf, engine: llama.cpp, programs: %s, knobs: {threads: 1}}
+stages: {niah: {method: scored, depths: [512], haystacks: 2}}`,
+		python, knobs["LD_LIBRARY_PATH"], testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama))))
+
+	results := servertest.Results(t, h, h.Census("run", "--json", "niah").Exits(0).Record())
+	for _, name := range []string{"niah mlx", "niah llama"} {
+		require.Contains(t, results[name].Metrics, evidence.NeedleKL, name)
+		assert.InDelta(t, 0, results[name].Metrics[evidence.NeedleKL], 1e-4, name)
+		assert.InEpsilon(t, results["niah transformers"].Metrics[evidence.NeedleNLL], results[name].Metrics[evidence.NeedleNLL], 1e-4, name)
+	}
+	assert.Contains(t, results, "replies llama", "it alone has a server")
+	assert.NotContains(t, h.Census("compare").Exits(0).Stdout, "Table 2")
 }
