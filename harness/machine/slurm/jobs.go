@@ -47,6 +47,12 @@ func split(plan *run.Plan) []*Job {
 			key = selection{checkpoint: name.Checkpoint}
 		}
 		job := bySelection[key]
+		// Scored retrieval's word selects stage replies too, which must then not have a second job.
+		for other, earlier := range bySelection {
+			if planned.Needs == stage.NeedsServer && other.checkpoint == name.Checkpoint && slices.Contains(planned.Selectors, other.word) {
+				job = earlier
+			}
+		}
 		if job == nil {
 			job = &Job{Title: plan.Title(planned), gpu: planned.Needs >= stage.NeedsGPU}
 			bySelection[key], jobs = job, append(jobs, job)
