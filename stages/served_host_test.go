@@ -106,7 +106,8 @@ func TestProgramRebuiltDuringAJobGivesNoNumber(t *testing.T) {
 	assert.Contains(t, h.Census("run", "--json", "niah").Exits(0).Record().Results[0].Reason, "(serve)")
 }
 
-// A script stands in for ik_llama.cpp: it refuses a socket in that fork's words, and otherwise is the real llama-server.
+// A script stands in for ik_llama.cpp: it refuses a socket in that fork's words, and otherwise is
+// the real llama-server.
 func TestAServerWithoutUnixSocketsGetsAPort(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
@@ -115,7 +116,8 @@ func TestAServerWithoutUnixSocketsGetsAPort(t *testing.T) {
 case "$*" in *.sock*) printf "\\ncouldn't bind to server socket: hostname=x port=8080\\n\\n" >&2; exit 1;; esac
 exec ` + testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)) + `/llama-server "$@"`
 	require.NoError(t, os.Chmod(h.Write("fork/llama-server", script), 0o755))
-	h.Write("census.yaml", "engine: llama.cpp\nruntime: host\nprograms: fork\nknobs: {threads: 1}\ncheckpoints: {m: m.gguf}\n"+serverStages)
+	h.Write("census.yaml", "engine: llama.cpp\nruntime: host\nprograms: fork\nknobs: {threads: 1}\n"+
+		"checkpoints: {m: m.gguf}\n"+serverStages)
 	results := servertest.Results(t, h, h.Census("run", "--json", "niah", "probe", "api").Record())
 	assert.InDelta(t, 9, results["niah m"].Metrics[evidence.Cases], 0)
 	assert.True(t, lengthsOf(t, results["probe m"])[0].Accepted)

@@ -50,7 +50,8 @@ func newRecoverCommand() *cobra.Command {
 	return cmd
 }
 
-var errCrashed = errors.New("the run crashed; finished results are kept. Please report this as a bug, with the trace that it printed")
+var errCrashed = errors.New("the run crashed; finished results are kept. Please report this as a bug, " +
+	"with the trace that it printed")
 
 // ownProgram is the path of census. It is empty in a test that calls execute, whose program is not census.
 var ownProgram string

@@ -69,7 +69,9 @@ func (e *Endpoint) awaitHealth(ctx context.Context) error {
 func (e *Endpoint) checkHealth(ctx context.Context) (status int, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(connectLimit, func() { cancel(fmt.Errorf("%s did not answer within %s", e.Health, connectLimit)) })
+	silence := time.AfterFunc(connectLimit, func() {
+		cancel(fmt.Errorf("%s did not answer within %s", e.Health, connectLimit))
+	})
 	defer silence.Stop()
 	// A server that census started is polled anyway, and more often than retries would ask.
 	response, err := e.Send(ctx, Exchange{

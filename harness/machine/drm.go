@@ -49,7 +49,9 @@ func (r Root) integrated(gpu GPU) bool {
 // cardsAmong leaves out integrated GPUs unless there is nothing else, as llama.cpp does.
 func (r Root) cardsAmong(gpus []GPU) []GPU {
 	// Intel's integrated GPUs have a fixed place on the bus.
-	cards := slices.DeleteFunc(slices.Clone(gpus), func(gpu GPU) bool { return r.integrated(gpu) || gpu.Address == "0000:00:02.0" })
+	cards := slices.DeleteFunc(slices.Clone(gpus), func(gpu GPU) bool {
+		return r.integrated(gpu) || gpu.Address == "0000:00:02.0"
+	})
 	if len(cards) == 0 {
 		return gpus
 	}
@@ -58,7 +60,8 @@ func (r Root) cardsAmong(gpus []GPU) []GPU {
 
 // rocmTargets are the instruction sets that llama.cpp's official ROCm image is built for.
 var rocmTargets = []string{
-	"gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1150", "gfx1151", "gfx1200", "gfx1201",
+	"gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1150", "gfx1151", "gfx1200",
+	"gfx1201",
 }
 
 // builtForROCm reports whether that image has code for every AMD GPU that it would use.

@@ -168,7 +168,8 @@ func TestHoldersAreThoseOfTheGPUAsked(t *testing.T) {
 }
 
 func TestACardCountsAndTheIntegratedGPUBesideItDoesNot(t *testing.T) {
-	desktop := layOut(t, machinetest.Radeon, machinetest.AMD{Target: 100306, VRAM: gib / 2, GTT: 32 * gib, Integrated: true})
+	desktop := layOut(t, machinetest.Radeon,
+		machinetest.AMD{Target: 100306, VRAM: gib / 2, GTT: 32 * gib, Integrated: true})
 	for _, backend := range []config.GPU{config.ROCm, config.Vulkan} {
 		assert.EqualValues(t, 24*gib, detect(t, desktop, backend, nil).MemoryBytes)
 	}

@@ -37,7 +37,8 @@ func WithPolicy(ctx context.Context, policy Policy) context.Context {
 	return context.WithValue(ctx, policyKey{}, policy)
 }
 
-// PolicyOf is the context's policy. Its waits take at most half the time to a deadline, so that the last attempt has some.
+// PolicyOf is the context's policy.
+// Its waits take at most half the time to a deadline, so that the last attempt has some.
 func PolicyOf(ctx context.Context) Policy {
 	policy, set := ctx.Value(policyKey{}).(Policy)
 	if !set {

@@ -33,10 +33,12 @@ func TestContentSaysWhatIsAModel(t *testing.T) {
 		isModel bool
 	}{
 		{"m-mtp-Q8_0.gguf", whole, true}, {"MTP/m-Q8_0.gguf", whole, true}, {"m.bin", whole, true}, {blob, whole, true},
-		{"mtp-m-F16.gguf", whole, false}, {"MTP/m-F32.gguf", head, false}, {"m-a.gguf", withLayer(t, "eagle3", 0), false},
+		{"mtp-m-F16.gguf", whole, false}, {"MTP/m-F32.gguf", head, false},
+		{"m-a.gguf", withLayer(t, "eagle3", 0), false},
 		{blob + "-partial", whole, false}, {"m.gguf.part", whole, false}, {"m.gguf.old", whole, false},
 		{blob, []byte("{{ .Prompt }}"), false}, {blob, withLayer(t, "clip", 0), false},
-		{"m", standin.Weights{}.Bytes(), true}, {"eyes.hgn", standin.Weights{ModelID: "qwen3.8-27b-vision"}.Bytes(), false},
+		{"m", standin.Weights{}.Bytes(), true},
+		{"eyes.hgn", standin.Weights{ModelID: "qwen3.8-27b-vision"}.Bytes(), false},
 	} {
 		dir := t.TempDir()
 		write(t, filepath.Join(dir, test.name), test.content, time.Hour)
@@ -46,7 +48,8 @@ func TestContentSaysWhatIsAModel(t *testing.T) {
 }
 
 func TestOnTheHubANameSaysWhatIsADraftHead(t *testing.T) {
-	hubtest.New(t, repository("m-F16.gguf", "m-MTP-Q8_0.gguf", "mtp-m-F16.gguf", "MTP/m-BF16.gguf", "m-dflash-Q8_0.gguf"))
+	hubtest.New(t,
+		repository("m-F16.gguf", "m-MTP-Q8_0.gguf", "mtp-m-F16.gguf", "MTP/m-BF16.gguf", "m-dflash-Q8_0.gguf"))
 	cfg, _ := expand(t, t.TempDir(), "llama.cpp", "reference: F16\ncheckpoints: {F16: x.gguf, all: 'hf://acme/toy/**'}")
 	assert.Equal(t, []string{"F16", "all-F16", "MTP-Q8_0"}, namesOf(cfg))
 }
@@ -61,10 +64,12 @@ func TestPiecesComeWithTheLineThatJoinsThem(t *testing.T) {
 	dir := touch(t, t.TempDir(), files...)
 	hubtest.New(t, repository(files...))
 	for _, place := range []string{"", "hf://acme/toy/"} {
-		_, notices := expand(t, dir, "llama.cpp", "reference: ref\ncheckpoints: {ref: m-F16.gguf, all: '"+place+"*.gguf'}")
+		_, notices := expand(t, dir, "llama.cpp",
+			"reference: ref\ncheckpoints: {ref: m-F16.gguf, all: '"+place+"*.gguf'}")
 		require.Len(t, notices, 1)
 		assert.Contains(t, notices[0], want)
-		cfg, _ := expand(t, dir, "llama.cpp", "reference: ref\ncheckpoints: {ref: m-F16.gguf, all: '"+place+"*F32.gguf'}")
+		cfg, _ := expand(t, dir, "llama.cpp",
+			"reference: ref\ncheckpoints: {ref: m-F16.gguf, all: '"+place+"*F32.gguf'}")
 		assert.ErrorContains(t, cfg.Err(), want)
 	}
 	_, err := MatchLocal(filepath.Join(dir, pieces[0]), formatsOf["llama.cpp"])

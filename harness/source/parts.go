@@ -39,8 +39,9 @@ func joinAdvice(names []string) (lines []string) {
 		pieces[whole] = append(pieces[whole], path.Base(name))
 	}
 	for _, whole := range wholes {
-		lines = append(lines, fmt.Sprintf("%s is in pieces, which no engine loads; join them in their folder with: %s > %s",
-			whole, display.Shell(append([]string{"cat"}, pieces[whole]...)...), display.Shell(path.Base(whole))))
+		lines = append(lines,
+			fmt.Sprintf("%s is in pieces, which no engine loads; join them in their folder with: %s > %s",
+				whole, display.Shell(append([]string{"cat"}, pieces[whole]...)...), display.Shell(path.Base(whole))))
 	}
 	return lines
 }

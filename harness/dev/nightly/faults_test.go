@@ -118,7 +118,10 @@ func TestPartKilledUnderACensus(t *testing.T) {
 			n.kill("KILL", n.Podman("inspect", "--format={{.State.ConmonPid}}", container))
 		},
 		"podman service": func(n *night, run background, _ string) {
-			children := n.Run("sh", "-c", `cat /proc/$0/task/*/children`, run.pid()).Exits(0).Stdout
+			const services = `for pid in $(cat /proc/$0/task/*/children); do
+				if grep -q api.sock /proc/$pid/cmdline; then echo $pid; fi
+			done`
+			children := n.Run("sh", "-c", services, run.pid()).Exits(0).Stdout
 			require.Len(n.t, strings.Fields(children), 1)
 			n.kill("KILL", "-"+strings.TrimSpace(children)) // the service leads a process group
 		},

@@ -25,7 +25,8 @@ func Llama(t testing.TB, model string, args ...string) string {
 	address := FreeAddress(t)
 	host, port, _ := strings.Cut(address, ":")
 	cmd := exec.Command(program,
-		append([]string{"--model", model, "--alias", Model, "--host", host, "--port", port, "--parallel", "1"}, args...)...)
+		append([]string{"--model", model, "--alias", Model, "--host", host, "--port", port, "--parallel", "1"},
+			args...)...)
 	return Start(t, cmd, address, "/health")
 }
 
@@ -38,7 +39,8 @@ func FreeAddress(t testing.TB) string {
 	return listener.Addr().String()
 }
 
-// Start runs a real server, with any processes that it starts, until the test ends. It returns the URL once health answers.
+// Start runs a real server, with any processes that it starts, until the test ends.
+// It returns the URL once health answers.
 func Start(t testing.TB, server *exec.Cmd, address, health string) string {
 	t.Helper()
 	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -107,7 +107,8 @@ func (r Response) OK() bool { return r.Status == http.StatusOK }
 // Decode reads the JSON of a 200 reply, and reports whether there was one.
 func (r Response) Decode(into any) bool { return r.OK() && json.Unmarshal(r.Body, into) == nil }
 
-// Do sends a request, and repeats it after a rate limit or a passing fault. The error is for one that got no whole reply.
+// Do sends a request, and repeats it after a rate limit or a passing fault.
+// The error is for one that got no whole reply.
 func (c *Client) Do(ctx context.Context, request Request) (Response, error) {
 	return c.send(ctx, request, false)
 }

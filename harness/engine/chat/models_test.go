@@ -161,11 +161,13 @@ func TestANameFromTheServerIsRedactedAndBounded(t *testing.T) {
 
 // No model that can run in a test thinks, so a stand-in for Ollama shows what is sent.
 func TestOnlyOllamaIsAskedForNoReasoning(t *testing.T) {
-	for loaded, want := range map[string]bool{`{"models": [{"name": "m:latest", "context_length": 4096}]}`: true, "{}": false} {
+	const ollamas = `{"models": [{"name": "m:latest", "context_length": 4096}]}`
+	for loaded, want := range map[string]bool{ollamas: true, "{}": false} {
 		var sent []byte
 		client := clientOf(t, new(watcher), func(w http.ResponseWriter, r *http.Request) {
 			sent, _ = io.ReadAll(r.Body)
-			replies := map[string]string{ModelsPath: `{"data": [{"id": "m:latest"}]}`, "/api/ps": loaded, ChatPath: endingWith("stop")}
+			replies := map[string]string{ModelsPath: `{"data": [{"id": "m:latest"}]}`, "/api/ps": loaded,
+				ChatPath: endingWith("stop")}
 			_, _ = io.WriteString(w, replies[r.URL.Path])
 		})
 		require.NoError(t, client.describe(t.Context()))

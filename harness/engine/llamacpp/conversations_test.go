@@ -63,12 +63,14 @@ func TestConversationsAreNeverScoredAsPlainText(t *testing.T) {
 	assert.Equal(t, "chat", result.Protocol["corpus_format"])
 	assert.Len(t, r.positions(result), len("a>Hello>Café>"))
 
-	r.Write("chat.json", `{"conversations": [{"from": "human", "value": "a", "name": null}, {"from": " gpt", "value": "bc"},`+
-		` {"from": "asistant", "value": "d"}]}
+	r.Write("chat.json",
+		`{"conversations": [{"from": "human", "value": "a", "name": null}, {"from": " gpt", "value": "bc"},`+
+			` {"from": "asistant", "value": "d"}]}
 {"tools": "", "messages": [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": "{}"}]}]}`)
 	result = r.score(0)["base"]
 	assert.Len(t, r.positions(result), len("bc>"))
-	assert.Contains(t, result.Notices, "skipped 1 of 2 conversations, which have no answer to score; the first is on line 2")
+	assert.Contains(t, result.Notices,
+		"skipped 1 of 2 conversations, which have no answer to score; the first is on line 2")
 	assert.Contains(t, strings.Join(result.Notices, "\n"), "line 1 of the chat corpus has an unusual role")
 
 	r.Write("chat.json", `{"messages": [{"role": "user", "content": "a"}]}`)

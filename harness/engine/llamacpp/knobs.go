@@ -91,7 +91,8 @@ func (k knob) problem() string {
 	number, err := strconv.ParseInt(k.value, 10, 32)
 	switch {
 	case !flagName.MatchString(name):
-		return "a knob is one of llama.cpp's long flags without its dashes, such as batch-size, or a VARIABLE in capitals"
+		return "a knob is one of llama.cpp's long flags without its dashes, such as batch-size, " +
+			"or a VARIABLE in capitals"
 	case name != k.name:
 		return fmt.Sprintf("write the long flag without its dashes: %q", name)
 	case name == knobGPULayers && k.value != "all" && (err != nil || number < 0):
@@ -116,7 +117,8 @@ func isKnownFlag(name string) bool {
 func variableProblem(name string) string {
 	switch {
 	case strings.HasPrefix(name, "LLAMA_ARG_"):
-		return "this stands for a flag, and the built-in scorer would not see it; write the long flag without its dashes"
+		return "this stands for a flag, and the built-in scorer would not see it; " +
+			"write the long flag without its dashes"
 	case name == "PATH" || name == "LD_LIBRARY_PATH":
 		return "census sets this, so that the llama.cpp which runs is the one it identified; remove it"
 	}

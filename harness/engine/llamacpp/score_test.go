@@ -190,7 +190,8 @@ func TestSettingsThatWouldBeDroppedAreConfigErrors(t *testing.T) {
 	r.settings["image"] = "localhost/none"
 	r.addBigram("base", toy.BigramOptions{})
 	r.models["other"] = "{path: base.gguf, tokenizer: base.gguf, knobs: {no-kv-offload: true}}"
-	r.settings["knobs"] = "{ngl: 9, ctx-size: 4096, threads: many, batch-sise: 8, mlock: false, lora: a.gguf, LLAMA_ARG_CTX_SIZE: 9, BATCH_SIZE: 8}"
+	r.settings["knobs"] = "{ngl: 9, ctx-size: 4096, threads: many, batch-sise: 8, mlock: false, lora: a.gguf, " +
+		"LLAMA_ARG_CTX_SIZE: 9, BATCH_SIZE: 8}"
 	r.settings["stages"] = "{ppl: {seq: 0, chunk: 1024, score: half}}"
 	problems := r.census("run", "ref").Exits(2).Stderr
 	for _, want := range []string{

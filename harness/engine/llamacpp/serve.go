@@ -32,7 +32,8 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 	log := newServerLog()
 	newServer := func(listen ...string) engine.Command {
 		command := tool(s, serverProgram, knobs, append(listen, args...)...)
-		command.Env["LLAMA_ARG_CACHE_RAM"] = "0" // recent builds would copy each finished prompt's cache into host memory
+		// recent builds would copy each finished prompt's cache into host memory
+		command.Env["LLAMA_ARG_CACHE_RAM"] = "0"
 		command.OnStdout, command.OnStderr = log.observe, log.observe
 		return command
 	}

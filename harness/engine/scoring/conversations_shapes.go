@@ -32,10 +32,13 @@ var openAIRoles = map[string]string{
 	"model": "assistant", "observation": "tool", "function_response": "tool",
 }
 
-// hasOddRole is true of a role that only some templates know, and of a mistyped "assistant", whose answer would be lost.
+// hasOddRole is true of a role that only some templates know, and of a mistyped "assistant", whose
+// answer would be lost.
 func (c conversation) hasOddRole() bool {
 	usual := []any{"system", "developer", "user", "assistant", "tool", "function", "ipython"}
-	return slices.ContainsFunc(c.Messages, func(message map[string]any) bool { return !slices.Contains(usual, message["role"]) })
+	return slices.ContainsFunc(c.Messages, func(message map[string]any) bool {
+		return !slices.Contains(usual, message["role"])
+	})
 }
 
 // normalise also returns what keeps the record from being read, or "".

@@ -64,7 +64,8 @@ func conversationOf(t *testing.T, turns int, answer func() string) conversation 
 
 func TestAllAnswersAtOnceGiveWhatEachGivesAlone(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	answers := []string{"Hi", " padded\n", " ", "é!", "hm</think>Yes", "a<end>\nuser: Hi<end>\nassistant: b", "x" + standIn + "y"}
+	answers := []string{"Hi", " padded\n", " ", "é!", "hm</think>Yes", "a<end>\nuser: Hi<end>\nassistant: b",
+		"x" + standIn + "y"}
 	for round := range 60 {
 		kinds := 1 + round%len(answers)
 		c := conversationOf(t, 1+random.IntN(40), func() string { return answers[random.IntN(kinds)] })

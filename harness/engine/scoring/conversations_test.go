@@ -55,7 +55,8 @@ func TestEveryDialectGivesTheSameConversation(t *testing.T) {
 		"a table's export": `{"system": null, "tools": ` + strconv.Quote(wrap(function)) + `, "messages": [
 			{"role": "system", "content": "s", "name": null}, {"role": "user", "content": "q", "tool_calls": null},
 			{"role": "assistant", "content": null, "tool_calls": ` + strconv.Quote(wrap(call)) + `},
-			{"role": "tool", "content": "r", "tool_calls": ""}, {"role": "assistant", "content": "a", "tool_calls": []}]}`,
+			{"role": "tool", "content": "r", "tool_calls": ""},
+			{"role": "assistant", "content": "a", "tool_calls": []}]}`,
 	} {
 		got, err := parseConversations([]byte(text))
 		require.NoError(t, err, name)

@@ -38,7 +38,8 @@ func (e *examination) checkCDI() {
 		const refresh = "; if nvidia-cdi-refresh.service writes that file, put " +
 			"NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS=no-additional-gids-for-device-nodes in " +
 			"/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env too"
-		e.fail("devices", evidence.CauseGPUUnused, "`sudo nvidia-ctk cdi generate"+oldCDIFlag+" --output=/"+tooNew+"`"+refresh,
+		e.fail("devices", evidence.CauseGPUUnused,
+			"`sudo nvidia-ctk cdi generate"+oldCDIFlag+" --output=/"+tooNew+"`"+refresh,
 			"/%s has cdiVersion %s, which podman %s cannot read", tooNew, itsVersion, version)
 		return
 	}

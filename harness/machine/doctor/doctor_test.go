@@ -136,7 +136,8 @@ func TestCDIMustBeOfAVersionThatPodmanReads(t *testing.T) {
 		tree := machinetest.New(t, t.TempDir())
 		tree.AddNVIDIA(0, "card")
 		tree.Write("var/run/cdi/nvidia.yaml", c.spec)
-		in := doctor.Input{Config: &config.Config{GPU: config.CUDA}, Root: tree.Root, Runtime: podmanOf{version: c.podman}}
+		in := doctor.Input{Config: &config.Config{GPU: config.CUDA}, Root: tree.Root,
+			Runtime: podmanOf{version: c.podman}}
 		finding := find(t, doctor.Check(t.Context(), in), "/var/run/cdi/nvidia.yaml")
 		assert.Equal(t, c.want, finding.Outcome, c)
 		assert.Equal(t, c.want == evidence.Fail, strings.Contains(finding.Fix, "--feature-flag no-additional-gids"))

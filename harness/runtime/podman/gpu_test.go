@@ -86,7 +86,8 @@ func TestROCmGivesWhatTheScriptGives(t *testing.T) {
 	if hard := hardMemlock(h); testhost.OnDebiansPodman() { // which refuses what later ones lower
 		memlock = hard + ":" + hard
 	}
-	scripts := byHand("--ipc=host --ulimit memlock=" + memlock + " " + devices + " --group-add keep-groups --security-opt seccomp=unconfined")
+	scripts := byHand("--ipc=host --ulimit memlock=" + memlock + " " + devices +
+		" --group-add keep-groups --security-opt seccomp=unconfined")
 	seen, record := reportUnder(t, h, config.ROCm, nil)
 	t.Log(seen)
 	assert.Equal(t, scripts, seen)

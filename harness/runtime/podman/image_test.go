@@ -96,7 +96,9 @@ func TestPullUsesTheLoginAndReportsProgress(t *testing.T) {
 	var reports [][2]int64
 	require.NoError(t, client.Pull(t.Context(), name, func(done, total int64) { reports = append(reports, [2]int64{done, total}) }))
 	if !testhost.OnDebiansPodman() { // which reports no bytes
-		assert.True(t, slices.ContainsFunc(reports, func(r [2]int64) bool { return 0 < r[0] && r[0] < r[1] }), "one part-way in %v", reports)
+		assert.True(t, slices.ContainsFunc(reports, func(r [2]int64) bool {
+			return 0 < r[0] && r[0] < r[1]
+		}), "one part-way in %v", reports)
 		assert.Equal(t, [2]int64{remote.layerBytes, remote.layerBytes}, reports[len(reports)-1])
 	}
 

@@ -96,7 +96,8 @@ func createRequest(spec runtime.Spec, name string) (object, error) {
 		mounts[i] = specs.Mount{Type: "bind", Source: source, Destination: mount.Target, Options: []string{"rbind", modeOf(mount)}}
 	}
 	request := object{
-		"name": name, "image": spec.Image, "command": spec.Args, "env": envOf(spec), "mounts": mounts, "sdnotifyMode": "ignore",
+		"name": name, "image": spec.Image, "command": spec.Args, "env": envOf(spec), "mounts": mounts,
+		"sdnotifyMode": "ignore",
 	}
 	if spec.Owner != "" {
 		request["labels"] = object{ownerLabel: spec.Owner}

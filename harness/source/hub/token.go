@@ -22,7 +22,8 @@ func findToken(home string) (string, error) {
 	if token == "" {
 		stored, err := os.ReadFile(pathSetting(filepath.Join(home, "token"), "HF_TOKEN_PATH"))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("read the Hub's token: %w; set HF_TOKEN, or HF_HUB_DISABLE_IMPLICIT_TOKEN=1 to go without", err)
+			return "", fmt.Errorf("read the Hub's token: %w; set HF_TOKEN, "+
+				"or HF_HUB_DISABLE_IMPLICIT_TOKEN=1 to go without", err)
 		}
 		token = string(stored)
 	}
@@ -32,7 +33,8 @@ func findToken(home string) (string, error) {
 // bearer decides on the token for each hop. net/http would keep it for a subdomain or another port.
 type bearer struct{ origin, token string }
 
-// refusedTokens holds each bearer that the user has been told about. It outlives the clients, of which a run makes many.
+// refusedTokens holds each bearer that the user has been told about.
+// It outlives the clients, of which a run makes many.
 var refusedTokens sync.Map
 
 // RoundTrip goes without a token that the Hub refuses, since an expired login gets 401 even on a public repository.

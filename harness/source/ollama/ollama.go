@@ -60,7 +60,8 @@ func Resolve(address string) (string, error) {
 		}
 	}
 	if len(known) == 0 {
-		return "", fmt.Errorf("there is no Ollama model in %s; run `ollama pull`, or set OLLAMA_MODELS to the store's folder",
+		return "", fmt.Errorf("there is no Ollama model in %s; run `ollama pull`, "+
+			"or set OLLAMA_MODELS to the store's folder",
 			strings.Join(stores(), " or "))
 	}
 	return "", fmt.Errorf("there is no model %q in Ollama's store (%s)", wanted, config.Suggest(wanted, known))

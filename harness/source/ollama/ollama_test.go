@@ -16,7 +16,8 @@ func addManifest(t *testing.T, store, name, digit string, kinds ...string) (blob
 	hash := strings.Repeat(digit, 64)
 	var layers []string
 	for _, kind := range kinds {
-		layers = append(layers, fmt.Sprintf(`{"mediaType": "application/vnd.ollama.image.%s", "digest": "sha256:%s"}`, kind, hash))
+		layers = append(layers,
+			fmt.Sprintf(`{"mediaType": "application/vnd.ollama.image.%s", "digest": "sha256:%s"}`, kind, hash))
 	}
 	path := filepath.Join(store, "manifests", name)
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -36,7 +37,8 @@ func TestNamesLeadToBlobsAndBack(t *testing.T) {
 	mine := addManifest(t, store, defaultHost+"/me/toy/v2", "2", "model")
 	hosted := addManifest(t, store, "models.test/acme/toy-GGUF/Q8_0", "3", "model")
 	for name, want := range map[string]string{
-		"toy": plain, "TOY:1b-q4_k_m": plain, "library/toy": plain, "me/toy:v2": mine, "models.test/acme/toy-GGUF:Q8_0": hosted,
+		"toy": plain, "TOY:1b-q4_k_m": plain, "library/toy": plain, "me/toy:v2": mine,
+		"models.test/acme/toy-GGUF:Q8_0": hosted,
 	} {
 		got, err := Resolve("ollama://" + name)
 		require.NoError(t, err)

@@ -42,7 +42,8 @@ func chooseReference(models []*found, targets []string) (*found, error) {
 		}
 	}
 	if len(tied) > 1 {
-		return nil, fmt.Errorf("it is a tie for the reference: %s are equally precise. Which do you trust? Name it first, as in: %s",
+		return nil, fmt.Errorf("it is a tie for the reference: %s are equally precise. "+
+			"Which do you trust? Name it first, as in: %s",
 			strings.Join(tied, " and "), display.Shell(append([]string{best.Path}, targets...)...))
 	}
 	return best, nil
