@@ -28,7 +28,7 @@ type Explanation struct {
 	Blame Blame `json:"blame"`
 	// Summary is the conclusion, for people.
 	Summary string `json:"summary"`
-	// KL is the candidate's mean over Windows windows of the corpus, which every share is a part of.
+	// KL is the candidate's mean over Windows windows of the corpus. Culprits that are close may have had more.
 	KL      float64 `json:"kl"`
 	Windows int     `json:"windows"`
 	// Culprits have the largest shares, and the largest comes first.

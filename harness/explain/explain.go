@@ -67,7 +67,7 @@ type inquiry struct {
 	room, totalBytes, totalWeights int64
 	// The search scores the screening windows. Its finds are then scored on the further ones too.
 	screening, further []int
-	// baseline is the candidate's own sums, in the screening windows and then the further ones.
+	// baseline is the candidate's own sums, in the screening windows, the further ones and any that break a tie.
 	baseline []float64
 	evidence.Explanation
 }
@@ -118,7 +118,21 @@ func (q *inquiry) chooseWindows() {
 
 func (q *inquiry) allWindows() []int { return slices.Concat(q.screening, q.further) }
 
-// mean turns the sums of all the windows into a mean KL.
+// otherWindows picks as many windows again as have been used, if the corpus has them.
+func (q *inquiry) otherWindows(used []int) (picked []int) {
+	var unused []int
+	for window := range q.Positions {
+		if !slices.Contains(used, window) {
+			unused = append(unused, window)
+		}
+	}
+	for _, i := range kl.Spread(len(unused), len(used)) {
+		picked = append(picked, unused[i])
+	}
+	return picked
+}
+
+// mean turns the sums of the screening and further windows into a mean KL.
 func (q *inquiry) mean(sums []float64) float64 {
 	positions := 0
 	for _, window := range q.allWindows() {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"census/harness/evidence"
+	"census/harness/evidence/stats"
 	"census/harness/model/weights"
 )
 
@@ -66,7 +67,9 @@ func (q *inquiry) searchTensors(ctx context.Context) error {
 			return err
 		}
 	}
-	slices.SortStableFunc(groups[:count], largestFirst)
+	if err := q.rank(ctx, groups[:count]); err != nil {
+		return err
+	}
 	for _, g := range groups[:count] {
 		q.Culprits = append(q.Culprits, g.culprit())
 	}
@@ -75,6 +78,41 @@ func (q *inquiry) searchTensors(ctx context.Context) error {
 		return nil
 	}
 	return q.advise(ctx, groups)
+}
+
+// rank sorts the culprits. While other single tensors are too close to the first to tell, it doubles their windows.
+func (q *inquiry) rank(ctx context.Context, culprits []*group) error {
+	const doublings = 2
+	slices.SortStableFunc(culprits, largestFirst)
+	leaders, used := culprits, q.allWindows()
+	for range doublings {
+		leaders = tiedForFirst(leaders)
+		more := q.otherWindows(used)
+		if len(leaders) < 2 || len(more) == 0 {
+			break
+		}
+		sums, err := q.score(ctx, Variant{}, more)
+		if err != nil {
+			return err
+		}
+		q.baseline, used = append(q.baseline, sums...), append(used, more...)
+		for _, g := range leaders {
+			if err := q.extend(ctx, g.trial, more); err != nil {
+				return err
+			}
+		}
+		slices.SortStableFunc(leaders, largestFirst)
+	}
+	slices.SortStableFunc(culprits, largestFirst)
+	return nil
+}
+
+// tiedForFirst keeps the first of some sorted groups, and those that it does not clearly beat, window by window.
+func tiedForFirst(groups []*group) []*group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g *group) bool {
+		lead := stats.PortionRemoved(g.sums, groups[0].sums)
+		return len(groups[0].set) > 1 || groups[0].Share < splitShare || len(g.set) > 1 || lead.Low != nil && *lead.Low > 0
+	})
 }
 
 // firstGroups tries the tensors that the weights point to, and then each role, unless the loss has been found.

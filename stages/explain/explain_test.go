@@ -157,7 +157,8 @@ func TestLossesThatAreNoTensorsFault(t *testing.T) {
 	r := onHost(t)
 	r.quantise("--override-kv", "llama.rope.freq_base=float:100", "--override-kv", "llama.context_length=int:4096",
 		"base.gguf", "rope.gguf", "Q8_0")
-	r.configure("", "sound", "rope", "same: {path: base.gguf, accept: dead_model}")
+	r.configure("", "sound", "rope", "same: {path: base.gguf, accept: dead_model}",
+		"cache: {path: sound.gguf, accept: dead_model, knobs: {cache-type-k: q4_0}}")
 	found := r.explain()
 
 	assert.Equal(t, evidence.BlameEven, found["sound"].Blame)
@@ -166,6 +167,8 @@ func TestLossesThatAreNoTensorsFault(t *testing.T) {
 	assert.Equal(t, evidence.BlameSetting, found["rope"].Blame)
 	assert.Contains(t, found["rope"].Summary, "with the reference's llama.rope.freq_base, ")
 	assert.Empty(t, found["rope"].Culprits)
+	assert.Contains(t, found["cache"].Summary, "The cause is a setting, not a weight: with the reference's knobs, ")
+	assert.Empty(t, r.Run("grep", "-rl", "--include=*.json", r.Dir, "results").Stdout, "a result names a folder of this host")
 }
 
 func TestAWholeCensusExplainsOnlyWhatFailsAKLGate(t *testing.T) {

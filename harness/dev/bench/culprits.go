@@ -110,7 +110,7 @@ func (b *bench) culprits() ([]line, error) {
 }
 
 func (b *bench) explainPlanted(planter faults.Planter, plants []faults.Plant) (*evidence.Explanation, error) {
-	err := cmp.Or(planter.Write(b.path("faulty.gguf"), plants...), b.writeConfig(b.explainSettings(8), "F16", "faulty"))
+	err := cmp.Or(planter.Write(b.path("faulty.gguf"), plants...), b.writeConfig(b.explainSettings(explainWindows), "F16", "faulty"))
 	if err != nil {
 		return nil, err
 	}
@@ -129,28 +129,36 @@ func (b *bench) explainPlanted(planter faults.Planter, plants []faults.Plant) (*
 
 // restoreInTurn gives the planted tensor that leaves the least KL once it is the reference's, and the KL of each.
 func (b *bench) restoreInTurn(planter faults.Planter, plants []faults.Plant) (worst, left string, err error) {
-	names := []string{"F16"}
+	var names []string
+	tensorOf := map[string]string{}
 	for i, plant := range plants {
 		restored := slices.Clone(plants)
 		restored[i] = faults.Plant{Name: plant.Name, Fault: faults.Keep, As: weights.F16}
 		names = append(names, fmt.Sprint("restored", i))
-		if err := planter.Write(b.path(names[i+1]+".gguf"), restored...); err != nil {
+		tensorOf[names[i]] = plant.Name
+		if err := planter.Write(b.path(names[i]+".gguf"), restored...); err != nil {
 			return "", "", err
 		}
 	}
-	if err := b.writeConfig(b.explainSettings(judgeWindows), names...); err != nil {
-		return "", "", err
-	}
-	kl, err := b.meanKL()
-	if err != nil {
-		return "", "", err
-	}
-	least := 0
-	for i, plant := range plants {
-		left += fmt.Sprintf("%s %.3f ", plant.Name, kl[names[i+1]])
-		if kl[names[i+1]] < kl[names[least+1]] {
-			least = i
+	// Those that come within a quarter of the best are judged again on far more text.
+	const near = 1.25
+	for _, windows := range []int{judgeWindows, 5 * judgeWindows} {
+		if err := b.writeConfig(b.explainSettings(windows), append([]string{"F16"}, names...)...); err != nil {
+			return "", "", err
+		}
+		kl, err := b.meanKL()
+		if err != nil {
+			return "", "", err
+		}
+		slices.SortFunc(names, func(x, y string) int { return cmp.Compare(kl[x], kl[y]) })
+		left = ""
+		for _, name := range names {
+			left += fmt.Sprintf("%s %.4f ", tensorOf[name], kl[name])
+		}
+		least := kl[names[0]]
+		if names = slices.DeleteFunc(names, func(name string) bool { return kl[name] > near*least }); len(names) == 1 {
+			break
 		}
 	}
-	return plants[least].Name, left, nil
+	return tensorOf[names[0]], left, nil
 }

@@ -243,8 +243,8 @@ func (b *bench) followAdvice(three, sound *evidence.Explanation) (lines []line, 
 	return lines, nil
 }
 
-// judgeWindows are spread over the corpus like explain's 8, and so are other windows than those.
-const judgeWindows = 10
+// explainWindows are the most that explain uses. judgeWindows are spread likewise, and so are others than those.
+const explainWindows, judgeWindows = 32, 10
 
 // meanKL scores every candidate of the config.
 func (b *bench) meanKL() (map[string]float64, error) {

@@ -60,6 +60,8 @@ func (e *Engine) Explain(ctx context.Context, s *engine.Session, request engine.
 	asReference := quiet
 	asReference.Checkpoint = request.Reference
 	if other := e.newScoring(&asReference, scoring.Settings{}, score, dir); !maps.Equal(other.knobs, pass.knobs) {
+		// The command line is stored, and must not name this host's folders.
+		other.job.Model, other.job.Corpus, other.job.Output, other.job.Dump = "", "", "", ""
 		inquiry.Settings, inquiry.ReferenceKnobs = append(inquiry.Settings, scorer.KeyKnobs), &other.job
 	}
 	var mounts []runtime.Mount
