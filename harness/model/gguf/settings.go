@@ -53,7 +53,7 @@ func ReadSettings(shards []string) (Metadata, error) {
 		}
 	}
 	for key, value := range settings {
-		if key == KeyAlignment || strings.HasPrefix(key, "split.") {
+		if IsLayoutKey(key) {
 			delete(settings, key)
 		} else if text, isText := value.Text(); isText && !strings.HasPrefix(key, "tokenizer.") {
 			settings[key] = ValueOf(redact.Home(text))
@@ -61,6 +61,9 @@ func ReadSettings(shards []string) (Metadata, error) {
 	}
 	return settings, nil
 }
+
+// IsLayoutKey reports whether a key says only how a model is split or aligned.
+func IsLayoutKey(key string) bool { return key == KeyAlignment || strings.HasPrefix(key, "split.") }
 
 // readRopeTable gives the factors of a table, which has one for each pair of a head's dimensions.
 func readRopeTable(path string, header *Header, tensor Tensor) (Value, error) {

@@ -77,26 +77,28 @@ func (s *scan) typicalError() (expected float64) {
 	return expected
 }
 
-// rowCost is the sum of squared errors that the two types account for in one row of A.
-func (s *scan) rowCost(row int) (cost float64, err error) {
-	values, err := s.a.DecodeRows(int64(row), 1)
+// rowCost is the sum of squared errors that the two types account for in one row. The row of the finer
+// type is stored in the coarser one, and the finer type is taken to cost what it typically does.
+func (s *scan) rowCost(row int) (float64, error) {
+	finer, coarser := s.a, s.b
+	if finer.Type.TypicalError() > coarser.Type.TypicalError() {
+		finer, coarser = coarser, finer
+	}
+	size := float64(s.rows[row].aa)
+	typical := math.Pow(finer.Type.TypicalError(), 2) * size
+	if finer.Type == coarser.Type {
+		return 2 * typical, nil // weights that are on a type's grid lose nothing to it again
+	}
+	values, err := finer.DecodeRows(int64(row), 1)
 	if err != nil {
 		return 0, err
 	}
-	own := s.a.Type.TypicalError()
-	// Weights that are already on the grid of a type lose nothing to it again, so that type's cost is the typical one.
-	cost = own * own * float64(s.rows[row].aa)
-	if s.a.Type == s.b.Type {
-		return 2 * cost, nil
+	// A row of B that is far too large must not excuse itself by what it would cost.
+	const tooLarge = 4
+	if own := dot(values, values); own > tooLarge*size {
+		return typical + coarser.Type.loss(values)*tooLarge*size/own, nil
 	}
-	if s.a.Type.TypicalError() > s.b.Type.TypicalError() {
-		if values, err = s.b.DecodeRows(int64(row), 1); err != nil {
-			return 0, err
-		}
-		// B is the finer, so it shows what A was made from. Its size is left out, in case it is B that is wrong.
-		return cost + s.a.Type.loss(values)/max(1, dot(values, values)/float64(s.rows[row].aa+math.SmallestNonzeroFloat32)), nil
-	}
-	return cost + s.b.Type.loss(values), nil
+	return typical + coarser.Type.loss(values), nil
 }
 
 // ownCost is the relative error that the types account for in this tensor. Rows are drawn by their size,
