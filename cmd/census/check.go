@@ -18,6 +18,7 @@ import (
 	"census/harness/run"
 	"census/harness/source/hub"
 	"census/harness/source/ollama"
+	"census/harness/stage"
 	"census/harness/tool/initconfig"
 	"census/stages"
 )
@@ -70,7 +71,7 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 		options.Selectors = []string{"ref", "cand"}
 		lines = append(lines, "note        retrieval is left out, since this llama.cpp has no llama-server")
 	}
-	if slices.Contains(options.Selectors, "cand") {
+	if stage.Overlap(options.Selectors, []string{"cand", "explain"}) {
 		options.Selectors = append(options.Selectors, "ref") // which is reused if it is stored
 	}
 	plan, err := run.NewPlan(cmd.Context(), cfg, stages.Catalog, options)
@@ -90,7 +91,11 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 	if slices.ContainsFunc(record.Results, func(entry evidence.Entry) bool { return entry.Drift != nil }) {
 		cmd.PrintErrf("To accept the drift: rm -r %s/baselines\n", results)
 	}
-	cmd.PrintErrf("To keep this as a config, for `census run`, gates and `accept`: %s\n", display.Line(initLine(request, draft)))
+	unexplained := func(entry evidence.Entry) bool { return entry.Explainable && entry.FailsKLGate() }
+	if slices.ContainsFunc(record.Results, unexplained) && !slices.Contains(options.Selectors, "explain") {
+		cmd.PrintErrf("To explain a failed KL gate: %s --stages cand,explain\n", display.Line(commandLineFor("check", request, draft)))
+	}
+	cmd.PrintErrf("To keep this as a config, for `census run`, gates and `accept`: %s\n", display.Line(commandLineFor("init", request, draft)))
 	return err
 }
 
@@ -115,9 +120,9 @@ func expectedTime(ctx context.Context, plan *run.Plan, draft *initconfig.Draft) 
 	}
 }
 
-// initLine is the command that writes the config which check has just run.
-func initLine(request initconfig.Request, draft *initconfig.Draft) string {
-	words := []string{"census", "init"}
+// commandLineFor gives init or check the choices that check has just run with.
+func commandLineFor(command string, request initconfig.Request, draft *initconfig.Draft) string {
+	words := []string{"census", command}
 	for _, target := range request.Targets {
 		if strings.HasPrefix(target, "-") {
 			target = "./" + target
