@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,7 +14,7 @@ type column struct {
 	Title   string
 	Numeric bool
 	Cells   []cell
-	// group names the grid that the terminal puts the column in, if that is not the first.
+	// group names the grid that the column stands in, if that is not the first.
 	group string
 }
 
@@ -92,6 +93,21 @@ func columnsOf(t *comparison.Table) []column {
 	speed, ofSpeed := speedColumns(t)
 	columns = slices.Concat(columns, speed, headlineColumns(t.Rows, slices.Concat(ofNeedles, ofSpeed)...))
 	return filled(append(columns, columnOf("verdict", false, t.Rows, verdictCell))...)
+}
+
+// gridsOf gives each group of columns a grid of its own, unless there is no measure of quality for it to crowd.
+func gridsOf(t *comparison.Table, columns []column) (grids [][]column) {
+	if !slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool { return row.Scoring != nil || len(row.Cases) > 0 }) {
+		return [][]column{columns}
+	}
+	for _, group := range []string{"", groupRetrieval, groupSpeed} {
+		names := columns[0]
+		names.Title = cmp.Or(group, names.Title)
+		if members := slices.DeleteFunc(slices.Clone(columns[1:]), func(c column) bool { return c.group != group }); len(members) > 0 {
+			grids = append(grids, append([]column{names}, members...))
+		}
+	}
+	return grids
 }
 
 // stageMetrics lists, once each, the metrics that some stage adds to the common ones.

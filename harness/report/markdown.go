@@ -19,7 +19,9 @@ func Markdown(w io.Writer, c *comparison.Comparison, detail bool) error {
 			m.remark(apart)
 		}
 		columns := columnsOf(t)
-		m.grid(columns)
+		for _, grid := range gridsOf(t, columns) {
+			m.grid(grid)
+		}
 		var items []string
 		if hasRanges(columns) {
 			items = append(items, rangesNote)

@@ -124,7 +124,7 @@ func needleGrid(title string, names []string, parts []stats.Needles) []column {
 	return filled(
 		columnOf(title, false, names, func(name string) cell { return cell{Text: name} }),
 		columnOf("hits", true, parts, func(n stats.Needles) cell { return cell{Text: count(n.Hits) + "/" + count(n.Cases)} }),
-		columnOf("hits, change in points", true, parts, func(n stats.Needles) cell { return withRange(n.Change, evidence.HitRate, points) }),
+		columnOf("change in points", true, parts, func(n stats.Needles) cell { return withRange(n.Change, evidence.HitRate, points) }),
 		columnOf(titleNeedleNLL, true, parts, func(n stats.Needles) cell { return withRange(n.Intervals, evidence.NeedleNLL, plain) }),
 		columnOf(titleNeedleChange, true, parts, func(n stats.Needles) cell { return withRange(n.Change, evidence.NeedleNLL, nats) }),
 		columnOf(titleNeedleKL, true, parts, func(n stats.Needles) cell { return withRange(n.Intervals, evidence.NeedleKL, plain) }),

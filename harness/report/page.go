@@ -34,7 +34,7 @@ type page struct {
 type section struct {
 	Title, Apart string
 	Headlines    []headline
-	Columns      []column
+	Grids        [][]column
 	Notes        []note
 	Findings     []finding
 	Pairs        []panel
@@ -95,12 +95,13 @@ func defaultTitle(c *comparison.Comparison) string {
 }
 
 func sectionOf(c *comparison.Comparison, t *comparison.Table) section {
+	columns := columnsOf(t)
 	s := section{
-		Title: title(c, t), Apart: apart(t), Headlines: headlines(c, t), Columns: columnsOf(t), Notes: notesOf(t),
+		Title: title(c, t), Apart: apart(t), Headlines: headlines(c, t), Grids: gridsOf(t, columns), Notes: notesOf(t),
 		Findings: findingsOf(c, t), Sizes: sizeChart(t), Protocol: protocolOf(t, whole),
 	}
 	s.Explanations = explanationsOf(t)
-	if hasRanges(s.Columns) {
+	if hasRanges(columns) {
 		s.Notes = append([]note{{Text: rangesNote}}, s.Notes...)
 	}
 	for _, pair := range t.Pairs {

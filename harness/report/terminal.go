@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -64,12 +63,7 @@ func (s *Sheet) table(t *comparison.Table) {
 	isExtra := func(c column) bool {
 		return slices.Contains(otherStages(t), evidence.Stage(c.Title)) && slices.ContainsFunc(columns, func(c column) bool { return c.Title == "ppl" })
 	}
-	// The groups stand apart only where they would crowd the main measures of quality.
-	crowded := slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool { return row.Scoring != nil || len(row.Cases) > 0 })
-	for _, group := range []string{"", groupRetrieval, groupSpeed} {
-		shown := slices.DeleteFunc(slices.Clone(columns[1:]), func(c column) bool { return crowded && c.group != group || !crowded && group != "" })
-		shown = append([]column{columns[0]}, shown...)
-		shown[0].Title = cmp.Or(group, shown[0].Title)
+	for _, shown := range gridsOf(t, columns) {
 		s.grid(slices.DeleteFunc(slices.Clone(shown), func(c column) bool { return c.Title == titlePPLChange || isExtra(c) }))
 		s.ranges(shown)
 	}
