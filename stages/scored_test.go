@@ -51,17 +51,22 @@ func spell(index dump.Index, sequence dump.Sequence) string {
 func TestScoredRetrievalScoresTheRightCodesAtExactDepths(t *testing.T) {
 	t.Parallel()
 	// Like Qwen3's, this template leaves thinking open for a new answer, and closes it in a finished last one.
-	const thinking = `{% for m in messages %}<{{ m.role }}>{% if loop.last and m.role == 'assistant' %}<think></think>{% endif %}` +
+	const thinking = `{% for m in messages %}<{{ m.role }}>` +
+		`{% if loop.last and m.role == 'assistant' %}<think></think>{% endif %}` +
 		`{{ m.content }}{% endfor %}{% if add_generation_prompt %}<assistant><think>{% endif %}`
+	const chatML = "<|im_end|>\n<|im_start|>assistant\n"
+	withTemplate := func(template any) toy.Options {
+		return toy.Options{Settings: map[string]any{gguf.KeyChatTemplate: template}}
+	}
 	for name, c := range map[string]struct {
 		build    int
 		options  toy.Options
 		handover string
 	}{
-		"thinking":       {toolbox.NewestLlama, toy.Options{Settings: map[string]any{gguf.KeyChatTemplate: thinking}}, "<assistant><think></think>"},
-		"base":           {toolbox.NewestLlama, toy.Options{Settings: map[string]any{gguf.KeyChatTemplate: nil}}, "\nAnswer: "},
-		"sliding window": {testhost.OldestLlama, toy.Options{SlidingWindow: 128}, "<|im_end|>\n<|im_start|>assistant\n"},
-		"recurrent":      {toolbox.NewestLlama, toy.Options{Recurrent: true}, "<|im_end|>\n<|im_start|>assistant\n"},
+		"thinking":       {toolbox.NewestLlama, withTemplate(thinking), "<assistant><think></think>"},
+		"base":           {toolbox.NewestLlama, withTemplate(nil), "\nAnswer: "},
+		"sliding window": {testhost.OldestLlama, toy.Options{SlidingWindow: 128}, chatML},
+		"recurrent":      {toolbox.NewestLlama, toy.Options{Recurrent: true}, chatML},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -70,8 +75,13 @@ func TestScoredRetrievalScoresTheRightCodesAtExactDepths(t *testing.T) {
 			writeToy(t, h, "a", toy.NewRandom(toy.Shape{Layers: 1, Width: 32}, c.options))
 			c.options.Noise = 0.3
 			writeToy(t, h, "b", toy.NewRandom(toy.Shape{Layers: 1, Width: 32}, c.options))
-			configureHostLlama(t, h, c.build, "reference: a\ncheckpoints: {b: {path: b.gguf, accept: endless_replies}, same: a.gguf, a: a.gguf}\n"+
-				"stages: {niah: {method: scored, depths: [512, 1k], haystacks: 2}}")
+			configureHostLlama(
+				t,
+				h,
+				c.build,
+				"reference: a\ncheckpoints: {b: {path: b.gguf, accept: endless_replies}, same: a.gguf, a: a.gguf}\n"+
+					"stages: {niah: {method: scored, depths: [512, 1k], haystacks: 2}}",
+			)
 			results := servertest.Results(t, h, h.Census("run", "--json", "niah").Exits(0).Record())
 
 			index, asked := dumpOf(t, h, results["niah a"]), 0
@@ -79,14 +89,16 @@ func TestScoredRetrievalScoresTheRightCodesAtExactDepths(t *testing.T) {
 			for i, sequence := range index.Sequences {
 				assert.Len(t, sequence.Tokens, 512<<(i/2))
 				text := spell(index, sequence)
-				answers := regexp.MustCompile(`of the (\w+) door\?`+regexp.QuoteMeta(c.handover)+`\[(\d{6})\]`).FindAllStringSubmatch(text, -1)
+				answers := regexp.MustCompile(`of the (\w+) door\?`+regexp.QuoteMeta(c.handover)+`\[(\d{6})\]`).
+					FindAllStringSubmatch(text, -1)
 				require.Len(t, answers, strings.Count(text, "["), text)
 				for _, answer := range answers {
 					assert.Contains(t, text, fmt.Sprintf("of the %s door is %s.", answer[1], answer[2]))
 					assert.True(t, strings.HasSuffix(results["niah b"].Cases[asked].Name, "/"+answer[1]))
 					asked++
 				}
-				assert.Greater(t, strings.Count(text, "door is"), strings.Count(text, "door?"), "some codes are never asked for")
+				assert.Greater(t, strings.Count(text, "door is"), strings.Count(text, "door?"),
+					"some codes are never asked for")
 			}
 			assert.Len(t, results["niah b"].Cases, asked)
 			assert.Positive(t, results["niah b"].Metrics[evidence.NeedleKL])
@@ -116,9 +128,11 @@ func TestScoredRetrievalFromFirstRunToTable(t *testing.T) {
 	h.Census("gc").Exits(0)
 	record := h.Census("run", "--json", "niah").Exits(1).Record()
 	assert.False(t, slices.ContainsFunc(record.Results, func(e evidence.Entry) bool { return !e.Reused }))
-	assert.InDelta(t, alone.Metrics[evidence.NeedleNLL], servertest.Results(t, h, record)["niah b"].Metrics[evidence.NeedleNLL], 1e-5)
+	assert.InDelta(t, alone.Metrics[evidence.NeedleNLL],
+		servertest.Results(t, h, record)["niah b"].Metrics[evidence.NeedleNLL], 1e-5)
 	assert.Contains(t, h.Census("compare", "--format", "csv").Exits(0).Stdout, "needle_kl,needle_kl_low,needle_kl_high")
-	assert.Regexp(t, `(?s)b: scored retrieval.*depth +hits.*position +hits`, h.Census("compare", "--detail").Exits(0).Stdout)
+	assert.Regexp(t, `(?s)b: scored retrieval.*depth +hits.*position +hits`,
+		h.Census("compare", "--detail").Exits(0).Stdout)
 
 	for depth, want := range map[int]string{2048: "at or below 1024", 128: "depth 128 is too short"} {
 		configure(fmt.Sprintf("stages: {niah: {method: scored, depths: [%d]}}", depth))
@@ -140,9 +154,11 @@ func TestScoredRetrievalFromFirstRunToTable(t *testing.T) {
 func TestAScoredHitIsWhatGreedyDecodingWrites(t *testing.T) {
 	t.Parallel()
 	h, model := testhost.New(t), smoltest.Model(t)
-	configureHostLlama(t, h, toolbox.NewestLlama, "checkpoints: {smol: "+model+"}\nstages: {niah: {method: scored, depths: [512], haystacks: 2}}")
+	configureHostLlama(t, h, toolbox.NewestLlama,
+		"checkpoints: {smol: "+model+"}\nstages: {niah: {method: scored, depths: [512], haystacks: 2}}")
 	result := servertest.Results(t, h, h.Census("run", "--json", "niah").Exits(0).Record())["niah smol"]
-	url, cases, outcomes := servertest.Llama(t, model, "--threads", "1", "--ctx-size", "1024"), result.Cases, map[evidence.Retrieval]int{}
+	url, cases, outcomes := servertest.Llama(t, model, "--threads", "1", "--ctx-size",
+		"1024"), result.Cases, map[evidence.Retrieval]int{}
 	for _, sequence := range dumpOf(t, h, result).Sequences {
 		for start, scored := range sequence.Scored {
 			if !scored || sequence.Scored[start-1] {
@@ -163,7 +179,9 @@ func TestAScoredHitIsWhatGreedyDecodingWrites(t *testing.T) {
 // greedy has llama-server continue some tokens.
 func greedy(t *testing.T, url string, prefix []int32, count int) []int32 {
 	t.Helper()
-	body, err := json.Marshal(map[string]any{"prompt": prefix, "n_predict": count, "temperature": 0, "return_tokens": true})
+	body, err := json.Marshal(
+		map[string]any{"prompt": prefix, "n_predict": count, "temperature": 0, "return_tokens": true},
+	)
 	require.NoError(t, err)
 	response, err := http.Post(url+"/completion", "application/json", bytes.NewReader(body))
 	require.NoError(t, err)
@@ -178,7 +196,8 @@ func TestAReplyThatNeverEndsIsCaughtBesideScoredRetrieval(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	writeEndlessPair(t, h)
-	configureHostLlama(t, h, toolbox.NewestLlama, "reference: sound\nstages: {niah: {method: scored, depths: [512]}}\n"+endlessPair)
+	configureHostLlama(t, h, toolbox.NewestLlama,
+		"reference: sound\nstages: {niah: {method: scored, depths: [512]}}\n"+endlessPair)
 	assert.Contains(t, h.Census("run", "niah").Exits(1).Stdout, "endless (replies): its replies do not end")
 }
 
@@ -206,7 +225,8 @@ stages: {niah: {method: scored, depths: [512], haystacks: 2}}`,
 	for _, name := range []string{"niah mlx", "niah llama"} {
 		require.Contains(t, results[name].Metrics, evidence.NeedleKL, name)
 		assert.InDelta(t, 0, results[name].Metrics[evidence.NeedleKL], 1e-4, name)
-		assert.InEpsilon(t, results["niah transformers"].Metrics[evidence.NeedleNLL], results[name].Metrics[evidence.NeedleNLL], 1e-4, name)
+		assert.InEpsilon(t, results["niah transformers"].Metrics[evidence.NeedleNLL],
+			results[name].Metrics[evidence.NeedleNLL], 1e-4, name)
 	}
 	assert.Contains(t, results, "replies llama", "it alone has a server")
 	assert.NotContains(t, h.Census("compare").Exits(0).Stdout, "Table 2")

@@ -19,7 +19,8 @@ import (
 func configureHostLlama(t *testing.T, h *testhost.Host, build int, more string) {
 	t.Helper()
 	programs := testhost.Tool(t, toolbox.Llama(build))
-	h.Write("census.yaml", fmt.Sprintf("engine: llama.cpp\nruntime: host\nprograms: %s\nknobs: {threads: 1}\n%s", programs, more))
+	h.Write("census.yaml",
+		fmt.Sprintf("engine: llama.cpp\nruntime: host\nprograms: %s\nknobs: {threads: 1}\n%s", programs, more))
 }
 
 func TestSpeedSharesALoadAndKeepsItsContextWhenRunAlone(t *testing.T) {
@@ -47,7 +48,8 @@ gates: {decode_tps_0: {min: 1e9}, peak_bytes: {max: 1e12}}`)
 		assert.Regexp(t, `prefill@0 +decode@0 +prefill@1k +decode@1k`, output)
 		assert.Regexp(t, `decode_tps_0 \S+ is \S+ below its min`, output)
 		assert.Regexp(t, `context\s+of\s+2,048`, output)
-		assert.Contains(t, h.Census("compare", "--format", "csv").Exits(0).Stdout, "speed.decode_tps,speed.decode_tps_low")
+		assert.Contains(t, h.Census("compare", "--format", "csv").Exits(0).Stdout,
+			"speed.decode_tps,speed.decode_tps_low")
 	}
 }
 
@@ -66,5 +68,6 @@ func TestSpeedOnTheHalogenStandIn(t *testing.T) {
 	c := halogentest.New(t, testhost.Networked(t))
 	c.Configure("knobs: {HALOGEN_CTX: 1024}\nstages: {speed: {depths: [0, 512], repeats: 1}}")
 	record := c.Census("run", "--json", "--only", halogentest.Reference, "speed").Exits(0).Record()
-	assert.Positive(t, servertest.Results(t, c.Host, record)["speed "+halogentest.Reference].Metrics[evidence.PrefillTPS])
+	assert.Positive(t,
+		servertest.Results(t, c.Host, record)["speed "+halogentest.Reference].Metrics[evidence.PrefillTPS])
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// AwaitIdle gives the processors a second to fall idle, and reports whether they did. It is true where that cannot be seen.
-// Idle is under half a core in use, or under a tenth of the cores of a larger machine.
+// AwaitIdle gives the processors a second to fall idle, and reports whether they did. It is true where that cannot be
+// seen. Idle is under half a core in use, or under a tenth of the cores of a larger machine.
 func (r Root) AwaitIdle(ctx context.Context) bool {
 	const looks, look = 4, 250 * time.Millisecond
 	for range looks {

@@ -46,9 +46,13 @@ func fitSentence(t *comparison.Table) string {
 		}
 		text = fmt.Sprintf("%s is %s candidate that %s and fits in %s: %s", row.Label, kind, passed, room, facts)
 	case fit.Smallest != nil:
-		text = fmt.Sprintf("No candidate that passed fits in %s: the smallest is %s, and %s", room, fit.Smallest.Checkpoint, describeNeed(fit.Smallest))
+		text = fmt.Sprintf("No candidate that passed fits in %s: the smallest is %s, and %s", room,
+			fit.Smallest.Checkpoint, describeNeed(fit.Smallest))
 	case slices.ContainsFunc(t.Rows, isPassingOfUnknownSize):
-		text = fmt.Sprintf("The memory of the candidates that passed is unknown, so census cannot tell which fits in %s", room)
+		text = fmt.Sprintf(
+			"The memory of the candidates that passed is unknown, so census cannot tell which fits in %s",
+			room,
+		)
 	default:
 		text = fmt.Sprintf("No candidate has passed, so there is none to fit in %s (`census compare` says why)", room)
 	}

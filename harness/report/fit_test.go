@@ -26,17 +26,21 @@ func fitOf(t *testing.T, folder *reporttest.Folder, gibibytes float64) string {
 func TestFitNamesTheClosestFileThatPassedAndFits(t *testing.T) {
 	folder, sweep := reporttest.New(t), reporttest.Sweep()
 	folder.Run(sweep)
-	assert.Regexp(t, `^Q8_0 is the closest .* estimated 9.54 GiB .* by its size; the reference itself fits`, fitOf(t, folder, 24))
+	assert.Regexp(t, `^Q8_0 is the closest .* estimated 9.54 GiB .* by its size; the reference itself fits`,
+		fitOf(t, folder, 24))
 	assert.Regexp(t, `^Q8_0 is the closest [^;]*\.\n$`, fitOf(t, folder, 10))
-	assert.Regexp(t, `^No candidate that passed fits in 4.00 GiB: the smallest is Q4_K_S`, fitOf(t, folder, 4), "Q2_K would fit, but failed")
+	assert.Regexp(t, `^No candidate that passed fits in 4.00 GiB: the smallest is Q4_K_S`, fitOf(t, folder, 4),
+		"Q2_K would fit, but failed")
 
 	// Q8_0 turns out to need more than its size suggests, and the others are then estimated from it.
 	sweep.Stages, sweep.Checkpoints = []evidence.Stage{evidence.StageSpeed}, sweep.Checkpoints[:1:1]
-	sweep.Checkpoints = append(sweep.Checkpoints, reporttest.Checkpoint{Name: "Q8_0", BitsPerWeight: 8.5, Decode: 30, Cache: 2e9})
+	sweep.Checkpoints = append(sweep.Checkpoints,
+		reporttest.Checkpoint{Name: "Q8_0", BitsPerWeight: 8.5, Decode: 30, Cache: 2e9})
 	sweep.Checkpoints[0].Decode = 15
 	folder.Run(sweep)
 	assert.Regexp(t, `^Q8_0 .* measured to need 10.7 GiB at a context of 8,192\.`, fitOf(t, folder, 11))
-	assert.Regexp(t, `^Q4_K_[MS] .* estimated 7\.\d+ GiB at a context of 8,192, going by Q8_0's memory`, fitOf(t, folder, 10))
+	assert.Regexp(t, `^Q4_K_[MS] .* estimated 7\.\d+ GiB at a context of 8,192, going by Q8_0's memory`,
+		fitOf(t, folder, 10))
 }
 
 func TestFitPassesOverAFileThatFailedOnAnotherCorpus(t *testing.T) {

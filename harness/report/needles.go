@@ -67,25 +67,29 @@ func matchedCell(row *comparison.Row) cell {
 	return c
 }
 
-const needlesNote = "needle NLL and KL are in nats per code; a candidate matches to the greatest depth up to which it is no worse than the reference"
+const needlesNote = "needle NLL and KL are in nats per code; " +
+	"a candidate matches to the greatest depth up to which it is no worse than the reference"
 
 // needleLoss says where a row's scored retrieval stops matching the reference's.
 func needleLoss(row *comparison.Row) string {
 	if row.Needles == nil || row.Needles.Finding == "" {
 		return ""
 	}
-	worseAt := slices.IndexFunc(row.Needles.ByDepth, func(at stats.NeedlesAtDepth) bool { return at.Finding == stats.Worse })
+	worseAt := slices.IndexFunc(row.Needles.ByDepth,
+		func(at stats.NeedlesAtDepth) bool { return at.Finding == stats.Worse })
 	_, next := row.Needles.MatchedDepth()
 	switch {
 	case worseAt >= 0:
 		at := row.Needles.ByDepth[worseAt]
-		return fmt.Sprintf("retrieval is worse than the reference's at depth %s: %s", count(at.Depth), describeChange(at.Needles))
+		return fmt.Sprintf("retrieval is worse than the reference's at depth %s: %s", count(at.Depth),
+			describeChange(at.Needles))
 	case row.Needles.Finding == stats.Worse:
 		return "retrieval is worse than the reference's over all depths: " + describeChange(row.Needles.Needles)
 	case next == nil:
 		return ""
 	case next.Finding == stats.NothingToLose:
-		return fmt.Sprintf("retrieval cannot be compared at depth %s, where the reference finds no code", count(next.Depth))
+		return fmt.Sprintf("retrieval cannot be compared at depth %s, where the reference finds no code",
+			count(next.Depth))
 	}
 	return fmt.Sprintf("retrieval has too few haystacks to tell it from the reference's at depth %s", count(next.Depth))
 }
@@ -117,17 +121,24 @@ func needleGrid(title string, names []string, parts []stats.Needles) []column {
 		if !estimated {
 			return cell{}
 		}
-		return cell{Text: fmt.Sprintf("%s (%s to %s)", write(interval.Value), write(interval.Low), write(interval.High))}
+		return cell{
+			Text: fmt.Sprintf("%s (%s to %s)", write(interval.Value), write(interval.Low), write(interval.High)),
+		}
 	}
 	plain := func(value float64) string { return significant(value, 2) }
 	points := func(share float64) string { return fmt.Sprintf("%+.0f", 100*share) }
 	return filled(
 		columnOf(title, false, names, func(name string) cell { return cell{Text: name} }),
-		columnOf("hits", true, parts, func(n stats.Needles) cell { return cell{Text: count(n.Hits) + "/" + count(n.Cases)} }),
-		columnOf("change in points", true, parts, func(n stats.Needles) cell { return withRange(n.Change, evidence.HitRate, points) }),
-		columnOf(titleNeedleNLL, true, parts, func(n stats.Needles) cell { return withRange(n.Intervals, evidence.NeedleNLL, plain) }),
-		columnOf(titleNeedleChange, true, parts, func(n stats.Needles) cell { return withRange(n.Change, evidence.NeedleNLL, nats) }),
-		columnOf(titleNeedleKL, true, parts, func(n stats.Needles) cell { return withRange(n.Intervals, evidence.NeedleKL, plain) }),
+		columnOf("hits", true, parts,
+			func(n stats.Needles) cell { return cell{Text: count(n.Hits) + "/" + count(n.Cases)} }),
+		columnOf("change in points", true, parts,
+			func(n stats.Needles) cell { return withRange(n.Change, evidence.HitRate, points) }),
+		columnOf(titleNeedleNLL, true, parts,
+			func(n stats.Needles) cell { return withRange(n.Intervals, evidence.NeedleNLL, plain) }),
+		columnOf(titleNeedleChange, true, parts,
+			func(n stats.Needles) cell { return withRange(n.Change, evidence.NeedleNLL, nats) }),
+		columnOf(titleNeedleKL, true, parts,
+			func(n stats.Needles) cell { return withRange(n.Intervals, evidence.NeedleKL, plain) }),
 		columnOf("finding", false, parts, func(n stats.Needles) cell { return cell{Text: string(n.Finding)} }),
 	)
 }

@@ -27,18 +27,22 @@ var doors = strings.Fields(`green black white red blue yellow brown orange purpl
 	wooden copper steel marble north south east west garden kitchen cellar attic library tower stable castle
 	school church market harbor forest river mountain winter summer autumn little royal front`)
 
-// composer writes the conversations of scored retrieval: a haystack, and then many questions, each with its right answer.
+// composer writes the conversations of scored retrieval: a haystack, and then many questions, each with its right
+// answer.
 type composer struct {
 	*stage.Measurement
 	tokenizer engine.Tokenizer
 	filler    string
 	positions []float64
-	// The chat template's text goes before the first question, between a question and its answer, and before the next question.
+	// The chat template's text goes before the first question, between a question and its answer, and before the next
+	// question.
 	opening, handover, next string
 }
 
 // compose gives the sequences in ascending order of depth, and a case for each scored stretch of them.
-func (c *composer) compose(ctx context.Context, depths []int, haystacks int) (sequences []dump.Sequence, cases []evidence.Case, _ error) {
+func (c *composer) compose(
+	ctx context.Context, depths []int, haystacks int,
+) (sequences []dump.Sequence, cases []evidence.Case, _ error) {
 	if err := c.readTemplate(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -62,7 +66,8 @@ func (c *composer) compose(ctx context.Context, depths []int, haystacks int) (se
 			sequences, repeats = append(sequences, sequence), repeats || h.Repeats()
 			name := fmt.Sprintf("%d/%d", depth, turn+1)
 			for _, q := range asked {
-				cases = append(cases, evidence.Case{Name: name + "/" + q.Door, Haystack: name, Depth: depth, Position: q.place})
+				cases = append(cases,
+					evidence.Case{Name: name + "/" + q.Door, Haystack: name, Depth: depth, Position: q.place})
 			}
 		}
 	}
@@ -88,7 +93,9 @@ func (c *composer) readTemplate(ctx context.Context) error {
 	for i, mark := range marks {
 		var found bool
 		if before[i], text, found = strings.Cut(text, mark); !found {
-			c.Noticef("the checkpoint has no chat template that takes questions and answers, so the haystacks are plain text")
+			c.Noticef(
+				"the checkpoint has no chat template that takes questions and answers, so the haystacks are plain text",
+			)
 			c.opening, c.handover, c.next = "", "\nAnswer: ", "\n\n"
 			return nil
 		}
@@ -119,14 +126,17 @@ func (c *composer) plant(depth, turn, questions int) (*haystack.Haystack, []ques
 		}
 	}
 	random.Shuffle(len(asked), func(i, j int) { asked[i], asked[j] = asked[j], asked[i] })
-	// The first exchange is not scored. It shows the form of an answer, so that a wordy model is not marked down for that.
+	// The first exchange is not scored. It shows the form of an answer, so that a wordy model is not marked down for
+	// that.
 	example := h.Needles[len(h.Needles)-1]
 	h.Task = "Answer with the code only. " + example.Question() + c.handover + example.Code
 	return h, asked
 }
 
 // tokenize gives a conversation of exactly that many tokens, in which the answers' codes are scored.
-func (c *composer) tokenize(ctx context.Context, h *haystack.Haystack, asked []question, depth int) (dump.Sequence, error) {
+func (c *composer) tokenize(
+	ctx context.Context, h *haystack.Haystack, asked []question, depth int,
+) (dump.Sequence, error) {
 	var exchanges []string
 	for _, q := range asked {
 		exchanges = append(exchanges, c.next+q.Question()+c.handover+q.Code)
@@ -159,7 +169,8 @@ func (c *composer) tokenize(ctx context.Context, h *haystack.Haystack, asked []q
 	return dump.Sequence{Tokens: tokens, Scored: append(make([]bool, before), ending.Scored...)}, nil
 }
 
-var errCodesNotFound = evidence.Problemf(evidence.CauseUnsupported, "census cannot tell which of this tokenizer's tokens spell a code").
+var errCodesNotFound = evidence.Problemf(evidence.CauseUnsupported,
+	"census cannot tell which of this tokenizer's tokens spell a code").
 	Then("set stages.niah.method to %s", methodGenerated)
 
 // markCodes gives the exchanges' tokens from the first code on, with those that spell any part of a code scored.

@@ -21,7 +21,8 @@ import (
 type Settings struct {
 	config.Limits `yaml:",inline"`
 
-	// Method is scored, which has the engine's scorer read the right answers, or generated, which asks a server for them.
+	// Method is scored, which has the engine's scorer read the right answers, or generated, which asks a server for
+	// them.
 	Method string `yaml:"method" jsonschema:"enum=scored,enum=generated"`
 	// Depths are prompt lengths in tokens.
 	Depths []int `yaml:"depths"`
@@ -47,17 +48,24 @@ var Stage = stage.Stage{
 	Settings:  Settings{},
 	Selectors: []string{section, selectReference, selectCandidates},
 	Measures: stage.Measures{
-		evidence.StageNiah: slices.Concat(evidence.Describe(evidence.Hits, evidence.Cases, evidence.HitRate), evidence.NeedleMetrics),
+		evidence.StageNiah: slices.Concat(evidence.Describe(evidence.Hits, evidence.Cases, evidence.HitRate),
+			evidence.NeedleMetrics),
 	},
 	Plan: plan,
 }
 
-type retrieve func(context.Context, *stage.Measurement, engine.RetrievalRequest) ([]evidence.Case, []evidence.Answer, error)
+type retrieve func(
+	context.Context, *stage.Measurement, engine.RetrievalRequest,
+) ([]evidence.Case, []evidence.Answer, error)
 
 func plan(request stage.Request) ([]*stage.Job, error) {
 	cfg := request.Config
 	settings := readSettings(cfg)
-	grid := engine.RetrievalRequest{Depths: settings.Depths, Positions: settings.Positions, MaxTokens: int(settings.MaxTokens)}
+	grid := engine.RetrievalRequest{
+		Depths:    settings.Depths,
+		Positions: settings.Positions,
+		MaxTokens: int(settings.MaxTokens),
+	}
 	var filler *config.Corpus
 	if i := slices.IndexFunc(cfg.Corpora, func(c config.Corpus) bool { return !c.Chat() }); i >= 0 {
 		filler, grid.Corpus = &cfg.Corpora[i], cfg.Corpora[i]
@@ -65,7 +73,8 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 	p := planner{Request: request, settings: settings, grid: grid, scorers: map[*stage.Target]engine.ScorePlan{}}
 	// The reference goes first, since its candidates are scored on its tokens.
 	checkpoints := slices.Clone(cfg.Checkpoints)
-	if i := slices.IndexFunc(checkpoints, func(c config.Checkpoint) bool { return c.Name == cfg.Reference }); i > 0 && p.scores(checkpoints[i]) {
+	i := slices.IndexFunc(checkpoints, func(c config.Checkpoint) bool { return c.Name == cfg.Reference })
+	if i > 0 && p.scores(checkpoints[i]) {
 		checkpoints = slices.Concat(checkpoints[i:i+1], checkpoints[:i], checkpoints[i+1:])
 	}
 	var jobs []*stage.Job
@@ -101,7 +110,8 @@ type planner struct {
 	generates bool
 }
 
-// scores reports whether a checkpoint's retrieval is scored. With no method named, it is only where it cannot be generated.
+// scores reports whether a checkpoint's retrieval is scored. With no method named, it is only where it cannot be
+// generated.
 func (p *planner) scores(checkpoint config.Checkpoint) bool {
 	e := p.Target(checkpoint).Engine
 	_, canScore := e.(engine.SequenceScorer)
@@ -118,12 +128,13 @@ func (p *planner) newJob(checkpoint config.Checkpoint) (*stage.Job, error) {
 			job.Context = 0 // Stage speed should not be measured at a context that the config does not show.
 		}
 		if _, canScore := target.Engine.(engine.SequenceScorer); err != nil && canScore {
-			p.Config.Problemf("stages.niah.method", "engine %s has no server to generate answers; write %s", target.Name, methodScored)
+			p.Config.Problemf("stages.niah.method", "engine %s has no server to generate answers; write %s",
+				target.Name, methodScored)
 		}
 		return job, err
 	}
 	if _, planned := p.scorers[target]; !planned {
-		p.scorers[target] = target.Engine.(engine.SequenceScorer).PlanSequences() //nolint:forcetypeassert // scores has checked
+		p.scorers[target] = target.Engine.(engine.SequenceScorer).PlanSequences()
 	}
 	s := scored{p.scorers[target], p.settings}
 	job := s.newJob()
@@ -139,13 +150,15 @@ func (p *planner) newJob(checkpoint config.Checkpoint) (*stage.Job, error) {
 func (p *planner) checkUnusedSettings() {
 	cfg := p.Config
 	if !p.generates && cfg.Has("stages.niah.max_tokens") {
-		cfg.Problemf("stages.niah.max_tokens", "scored retrieval generates no answer; remove this, or write `method: %s`", methodGenerated)
+		cfg.Problemf("stages.niah.max_tokens",
+			"scored retrieval generates no answer; remove this, or write `method: %s`", methodGenerated)
 	}
 	if len(p.scorers) > 0 || cfg.ErrAt("engine") != nil {
 		return
 	}
 	if p.settings.Method == methodScored {
-		cfg.Problemf("stages.niah.method", "engine %s cannot score given tokens, so its answers are generated; remove this", cfg.Engine)
+		cfg.Problemf("stages.niah.method",
+			"engine %s cannot score given tokens, so its answers are generated; remove this", cfg.Engine)
 		return
 	}
 	const onlyScored = "only scored retrieval has this; write `method: scored` under stages.niah, or remove it"
@@ -166,7 +179,9 @@ func newGeneratedJob(target *stage.Target, grid engine.RetrievalRequest) (*stage
 	switch e := target.Engine.(type) {
 	case engine.Retriever:
 		job.Needs, job.Protocol = stage.NeedsGPU, e.PlanRetrieval(grid)
-		run = func(ctx context.Context, m *stage.Measurement, grid engine.RetrievalRequest) ([]evidence.Case, []evidence.Answer, error) {
+		run = func(
+			ctx context.Context, m *stage.Measurement, grid engine.RetrievalRequest,
+		) ([]evidence.Case, []evidence.Answer, error) {
 			return e.Retrieve(ctx, m.Session, grid)
 		}
 	case engine.Server:
@@ -190,19 +205,23 @@ func readSettings(cfg *config.Config) Settings {
 	settings := Settings{Depths: []int{4096, 32768}, Positions: []float64{0.05, 0.5, 0.95}}
 	cfg.Settings(section, &settings)
 	settings.Method = strings.ToLower(settings.Method)
-	if methods := []string{methodScored, methodGenerated}; settings.Method != "" && !slices.Contains(methods, settings.Method) {
-		cfg.Problemf("stages.niah.method", "unknown value %q (%s)", settings.Method, config.Suggest(settings.Method, methods))
+	methods := []string{methodScored, methodGenerated}
+	if settings.Method != "" && !slices.Contains(methods, settings.Method) {
+		cfg.Problemf("stages.niah.method", "unknown value %q (%s)", settings.Method,
+			config.Suggest(settings.Method, methods))
 	}
 	settings.Depths = haystack.CheckLengths(cfg, "stages.niah.depths", settings.Depths)
 	if !cfg.Has("stages.niah.haystacks") {
 		settings.Haystacks = config.Count(defaultHaystacks(len(settings.Depths)))
 	} else if settings.Haystacks < 2 || settings.Haystacks > maxHaystacks {
-		cfg.Problemf("stages.niah.haystacks", "write a number from 2 to %d; an interval needs at least two", maxHaystacks)
+		cfg.Problemf("stages.niah.haystacks", "write a number from 2 to %d; an interval needs at least two",
+			maxHaystacks)
 	}
 	slices.Sort(settings.Positions)
 	settings.Positions = slices.Compact(settings.Positions)
 	if p := settings.Positions; len(p) == 0 || len(p) > maxPositions || p[0] < 0 || p[len(p)-1] > 1 {
-		cfg.Problemf("stages.niah.positions", "list 1 to %d fractions from 0 to 1, as in [0.05, 0.5, 0.95]", maxPositions)
+		cfg.Problemf("stages.niah.positions", "list 1 to %d fractions from 0 to 1, as in [0.05, 0.5, 0.95]",
+			maxPositions)
 	}
 	if cfg.Has("stages.niah.max_tokens") && settings.MaxTokens == 0 {
 		cfg.Problemf("stages.niah.max_tokens", "an answer needs some tokens; remove this to get the default")
@@ -227,15 +246,20 @@ func record(m *stage.Measurement, cases []evidence.Case, answers []evidence.Answ
 		return err
 	}
 	if len(cases) == 0 {
-		return evidence.Problemf(evidence.CauseBadOutput, "the engine ran no retrieval case").Then("its log should say why")
+		return evidence.Problemf(evidence.CauseBadOutput, "the engine ran no retrieval case").
+			Then("its log should say why")
 	}
 	outcomes := map[evidence.Retrieval]float64{}
 	for _, c := range cases {
 		outcomes[c.Outcome]++
 	}
 	if cut := outcomes[evidence.Truncated]; cut > 0 {
-		m.Noticef("%v of %d answers ran out of tokens before giving the code; if the model was still thinking, raise stages.niah.max_tokens",
-			cut, len(cases))
+		m.Noticef(
+			"%v of %d answers ran out of tokens before giving the code; "+
+				"if the model was still thinking, raise stages.niah.max_tokens",
+			cut,
+			len(cases),
+		)
 	}
 	hits, total := outcomes[evidence.Hit], float64(len(cases))
 	m.Result.Cases = cases

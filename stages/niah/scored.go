@@ -23,7 +23,9 @@ type scored struct {
 }
 
 func (s scored) newJob() *stage.Job {
-	protocol := s.scorer.Protocol.With(evidence.Fields{"battery": scoredVersion, "haystacks": strconv.Itoa(int(s.settings.Haystacks))})
+	protocol := s.scorer.Protocol.With(
+		evidence.Fields{"battery": scoredVersion, "haystacks": strconv.Itoa(int(s.settings.Haystacks))},
+	)
 	return &stage.Job{Stage: evidence.StageNiah, Needs: stage.NeedsGPU, Protocol: protocol, Measure: s.measure}
 }
 
@@ -35,7 +37,8 @@ func (s scored) dumpBytes(int64) (bytes int64) {
 	return bytes
 }
 
-// measure reads the reference's tokens from its dump. With no such dump it writes conversations of its own, as a reference does.
+// measure reads the reference's tokens from its dump. With no such dump it writes conversations of its own, as a
+// reference does.
 func (s scored) measure(ctx context.Context, m *stage.Measurement) error {
 	var reference, cases []evidence.Case
 	if m.Input != nil && m.Input.Scoring != nil && m.Input.Scoring.Dump != "" {
@@ -53,12 +56,13 @@ func (s scored) measure(ctx context.Context, m *stage.Measurement) error {
 		sequences, cases, err = c.compose(ctx, s.settings.Depths, int(s.settings.Haystacks))
 		return sequences, err
 	}
-	score, err := s.scorer.Score(ctx, m.Session, engine.ScoreRequest{Dump: m.Dump, Reference: reference == nil, Compose: compose})
+	score, err := s.scorer.Score(ctx, m.Session,
+		engine.ScoreRequest{Dump: m.Dump, Reference: reference == nil, Compose: compose})
 	if err != nil {
 		return err
 	}
 	if !fill(cases, score) {
-		return evidence.Problemf(evidence.CauseBadOutput, "the scored tokens are not those of the %d codes", len(cases)).
+		return evidence.Problemf(evidence.CauseBadOutput, "the scored tokens do not match the codes").
 			Then("run `census run niah --fresh`")
 	}
 	if err := record(m, cases, nil, nil); err != nil {

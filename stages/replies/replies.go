@@ -39,7 +39,11 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 	listed := request.Config.Settings(section, &settings)
 	jobs, err := served.Jobs(request, section, func(target *stage.Target, server engine.Server) stage.Job {
 		_, ownBattery := target.Engine.(engine.Retriever)
-		job := stage.Job{Limits: settings.Limits, Protocol: evidence.Fields{section: version}, Context: promptTokens + maxTokens}
+		job := stage.Job{
+			Limits:   settings.Limits,
+			Protocol: evidence.Fields{section: version},
+			Context:  promptTokens + maxTokens,
+		}
 		if ownBattery && !listed && len(request.Config.Checkpoints) > 1 {
 			job.Selectors = []string{stage.All}
 		}
@@ -56,7 +60,8 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 func selectorsOfScored(request stage.Request, checkpoint string) []string {
 	for _, job := range request.Planned {
 		_, ownBattery := request.Target(job.Checkpoint).Engine.(engine.Retriever)
-		if job.Stage == evidence.StageNiah && job.Checkpoint.Name == checkpoint && job.Needs != stage.NeedsServer && !ownBattery {
+		if job.Stage == evidence.StageNiah && job.Checkpoint.Name == checkpoint && job.Needs != stage.NeedsServer &&
+			!ownBattery {
 			return job.Selectors
 		}
 	}
@@ -70,7 +75,9 @@ func measure(ctx context.Context, server engine.Server, m *stage.Measurement, re
 	if err != nil && (required || ctx.Err() != nil || errors.Is(err, engine.ErrDryRun)) {
 		return err
 	} else if err != nil {
-		m.Result.Checks = []evidence.Check{{Name: checkName, Outcome: evidence.Unchecked, Detail: "the server did not start: " + err.Error()}}
+		m.Result.Checks = []evidence.Check{
+			{Name: checkName, Outcome: evidence.Unchecked, Detail: "the server did not start: " + err.Error()},
+		}
 		return nil
 	}
 	budget := maxTokens
@@ -87,7 +94,8 @@ func measure(ctx context.Context, server engine.Server, m *stage.Measurement, re
 	}
 	check := evidence.Check{Name: checkName, Outcome: evidence.Pass}
 	if asker.Replies.Endless > 0 {
-		check.Outcome, check.Detail = evidence.Warning, fmt.Sprintf("%d of %d ran on", asker.Replies.Endless, asker.Replies.Asked)
+		check.Outcome, check.Detail = evidence.Warning, fmt.Sprintf("%d of %d ran on", asker.Replies.Endless,
+			asker.Replies.Asked)
 	}
 	m.Result.Checks, m.Result.Replies = []evidence.Check{check}, &asker.Replies
 	return nil

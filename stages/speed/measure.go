@@ -35,9 +35,11 @@ type trial struct {
 
 func (e meter) measure(ctx context.Context, m *stage.Measurement) error {
 	needed := e.settings.deepest() + int(e.settings.Tokens)
-	client, err := chat.Open(ctx, m.Session, e.server, engine.ServeRequest{Context: needed, Spare: e.context - needed, Exact: true})
+	client, err := chat.Open(ctx, m.Session, e.server,
+		engine.ServeRequest{Context: needed, Spare: e.context - needed, Exact: true})
 	if past, tooDeep := errors.AsType[*engine.ContextError](err); tooDeep {
-		return evidence.Problemf(evidence.CauseBadInput, "depth %d, with %d tokens to write, is %v", e.settings.deepest(), e.settings.Tokens, past).
+		return evidence.Problemf(evidence.CauseBadInput, "depth %d, with %d tokens to write, is %v",
+			e.settings.deepest(), e.settings.Tokens, past).
 			Then("keep stages.speed.depths at or below %d", max(0, past.Limit-int(e.settings.Tokens)))
 	}
 	if err != nil {
@@ -100,7 +102,8 @@ type run struct {
 	gpuBytes int64
 }
 
-// time warms the server up on the deepest prompt, and then takes the depths in turn, so that a slow spell hits all alike.
+// time warms the server up on the deepest prompt, and then takes the depths in turn, so that a slow spell hits all
+// alike.
 func (r *run) time(ctx context.Context, trials []trial, repeats int) error {
 	r.client.Step("warming up", 0, 0)
 	if _, err := trials[0].timer.Take(ctx, leastTokens); err != nil {
@@ -147,7 +150,10 @@ func (r *run) record(trials []trial, repeats int) error {
 		for _, rate := range []struct {
 			metric evidence.Metric
 			why    string
-		}{{t.prefill, "the server took most of a new prompt from a cache"}, {t.decode, "the replies were too short to time"}} {
+		}{
+			{t.prefill, "the server took most of a new prompt from a cache"},
+			{t.decode, "the replies were too short to time"},
+		} {
 			if samples := r.samples[rate.metric]; len(samples) == repeats {
 				mean, _ := stats.Repeats(samples)
 				metrics[rate.metric] = mean.Value

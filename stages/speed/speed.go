@@ -44,7 +44,14 @@ var Stage = stage.Stage{
 	Measures: stage.Measures{evidence.StageSpeed: {
 		headline(rate(evidence.PrefillTPS)),
 		headline(rate(evidence.DecodeTPS)),
-		{Metric: evidence.LoadSeconds, Unit: evidence.Seconds, Better: evidence.Lower, Headline: true, Digits: 2, Noisy: true},
+		{
+			Metric:   evidence.LoadSeconds,
+			Unit:     evidence.Seconds,
+			Better:   evidence.Lower,
+			Headline: true,
+			Digits:   2,
+			Noisy:    true,
+		},
 		{
 			Metric: evidence.PeakBytes, Unit: evidence.Bytes, Better: evidence.Lower, Headline: true,
 			Tolerance: 0.1, LeastTolerance: 256 << 20, Noisy: true,
@@ -116,7 +123,8 @@ func readSettings(cfg *config.Config) Settings {
 		cfg.Problemf("stages.speed.tokens", "a shorter reply cannot be timed; write at least %d", leastTokens)
 	}
 	if least := s.deepest() + int(s.Tokens); cfg.Has("stages.speed.context") && int(s.Context) < least {
-		cfg.Problemf("stages.speed.context", "the greatest depth and its reply take %d tokens; write at least that", least)
+		cfg.Problemf("stages.speed.context", "the greatest depth and its reply take %d tokens; write at least that",
+			least)
 	}
 	return s
 }

@@ -16,7 +16,8 @@ import (
 	"census/harness/evidence"
 )
 
-// paced is a stand-in server whose tokens are words. It reads 2,000 and writes 100 a second, or takes longer under load.
+// paced is a stand-in server whose tokens are words. It reads 2,000 and writes 100 a second, or takes longer under
+// load.
 type paced struct {
 	// timings has it report those rates itself instead of taking the time.
 	timings bool
@@ -101,7 +102,7 @@ func TestEachDepthHasItsRatesAndTheirRepeats(t *testing.T) {
 
 // The bounds are wide, since only a mistake in the method should fail this: prefill counted as decoding gives 37.
 func TestAServerWithoutTimingsIsTimedByTheClient(t *testing.T) {
-	for name, server := range map[string]paced{"from its stream": {}, "by two requests where it refuses a stream": {strict: true}} {
+	for name, server := range map[string]paced{"from its stream": {}, "by two requests": {strict: true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			got := server.start(t).Measure(t, Stage, "stages: {speed: {depths: [2000], tokens: 61, repeats: 1}}")
@@ -140,7 +141,9 @@ func TestADepthPastTheContextNamesTheSetting(t *testing.T) {
 }
 
 func TestBadSettings(t *testing.T) {
-	for _, setting := range []string{"depths: []", "depths: [0, 5]", "depths: [-1]", "repeats: 0", "tokens: 2", "context: 4k"} {
+	for _, setting := range []string{
+		"depths: []", "depths: [0, 5]", "depths: [-1]", "repeats: 0", "tokens: 2", "context: 4k",
+	} {
 		_, cfg := servertest.Plan(t, Stage, "http://127.0.0.1:1", "stages: {speed: {"+setting+"}}")
 		assert.ErrorContains(t, cfg.Err(), "stages.speed."+setting[:5], setting)
 	}

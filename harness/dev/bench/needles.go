@@ -17,7 +17,8 @@ import (
 
 // entryOf finds a checkpoint's result of one stage.
 func entryOf(run evidence.Run, stage evidence.Stage, checkpoint string) evidence.Entry {
-	i := slices.IndexFunc(run.Results, func(e evidence.Entry) bool { return e.Stage == stage && e.Checkpoint == checkpoint })
+	i := slices.IndexFunc(run.Results,
+		func(e evidence.Entry) bool { return e.Stage == stage && e.Checkpoint == checkpoint })
 	return run.Results[i]
 }
 
@@ -84,7 +85,8 @@ func (b *bench) needleProfiles() (map[string]*stats.NeedleProfile, error) {
 
 func describeNeedles(n stats.Needles) string {
 	change := n.Change[evidence.NeedleNLL]
-	return fmt.Sprintf("%s: %+.2f nats (%+.2f to %+.2f), %d/%d", n.Finding, change.Value, change.Low, change.High, n.Hits, n.Cases)
+	return fmt.Sprintf("%s: %+.2f nats (%+.2f to %+.2f), %d/%d", n.Finding, change.Value, change.Low, change.High,
+		n.Hits, n.Cases)
 }
 
 // needles runs the demo's retrieval by both methods.
@@ -96,7 +98,8 @@ func (b *bench) needles() ([]line, error) {
 	files := []string{"F16", "Q8_0", "Q4_K_M"}
 	var generated evidence.Run
 	seconds, err := race(1,
-		b.retrieves(&generated, "depths: [1024]", files...), b.retrieves(new(evidence.Run), "method: scored, depths: [1024]", files...))
+		b.retrieves(&generated, "depths: [1024]", files...),
+		b.retrieves(new(evidence.Run), "method: scored, depths: [1024]", files...))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +109,13 @@ func (b *bench) needles() ([]line, error) {
 	}
 	hits := func(name string) float64 { return entryOf(generated, evidence.StageNiah, name).Metrics[evidence.Hits] }
 	against := func(name, target string) line {
-		return line{name + " against F16", fmt.Sprintf("%.0f/9 against %.0f/9", hits(name), hits("F16")), describeNeedles(profiles[name].Needles), 0, target}
+		return line{
+			name + " against F16",
+			fmt.Sprintf("%.0f/9 against %.0f/9", hits(name), hits("F16")),
+			describeNeedles(profiles[name].Needles),
+			0,
+			target,
+		}
 	}
 	return []line{
 		timed("The demo's retrieval of three files; the peer is the generated battery", seconds[0], seconds[1], "1x"),
@@ -133,7 +142,8 @@ func (b *bench) depth() (lines []line, err error) {
 	}
 	for i, at := range profiles["damaged"].ByDepth {
 		work := fmt.Sprintf("A file that is damaged at long distances, at depth %d", at.Depth)
-		lines = append(lines, line{work: work, census: describeNeedles(at.Needles), target: []string{"not worse", "worse"}[i]})
+		lines = append(lines,
+			line{work: work, census: describeNeedles(at.Needles), target: []string{"not worse", "worse"}[i]})
 	}
 	outcome := "none"
 	if faults := entryOf(run, evidence.StageNiah, "damaged").Faults; len(faults) > 0 {
@@ -142,8 +152,8 @@ func (b *bench) depth() (lines []line, err error) {
 	return append(lines, line{work: "Its fault", census: outcome, target: "at depth 2048"}), nil
 }
 
-// writeShortSighted copies SmolLM2 with wrong rope_freqs, as a faulty conversion may. The slowest rotations turn as fast as
-// one that goes half round in 2,048 tokens, which is next to nothing over a few hundred.
+// writeShortSighted copies SmolLM2 with wrong rope_freqs, as a faulty conversion may. The slowest rotations turn as
+// fast as one that goes half round in 2,048 tokens, which is next to nothing over a few hundred.
 func writeShortSighted(from, to string) error {
 	const pairs, base, halfTurn = 32, 100_000, 2048
 	header, err := gguf.ReadFile(from)
@@ -158,7 +168,8 @@ func writeShortSighted(from, to string) error {
 	for i := range factors {
 		factors[i] = float32(min(1, math.Pow(base, -float64(i)/pairs)/(math.Pi/halfTurn)))
 	}
-	tensors := append(slices.Clone(header.Tensors), gguf.Tensor{Name: "rope_freqs.weight", Type: gguf.F32, Shape: []int64{pairs}})
+	tensors := append(slices.Clone(header.Tensors),
+		gguf.Tensor{Name: "rope_freqs.weight", Type: gguf.F32, Shape: []int64{pairs}})
 	file, err := os.Create(to)
 	if err != nil {
 		return err

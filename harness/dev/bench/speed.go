@@ -33,7 +33,10 @@ func (b *bench) speed() (lines []line, err error) {
 		{"Prefill of 1,024 tokens", evidence.PrefillTPS, []string{"-p", "1024", "-n", "0"}},
 		{"Decoding at depth 1,024", evidence.DecodeTPS, []string{"-p", "0", "-n", "128", "-d", "1024"}},
 	} {
-		stdout, err := b.peerRuns(nil, "llama-bench", append(c.args, "-m", "/work/Q8_0.gguf", "-t", threads, "-fa", "1", "-r", "3", "-o", "json")...)
+		stdout, err := b.peerRuns(
+			nil,
+			"llama-bench",
+			append(c.args, "-m", "/work/Q8_0.gguf", "-t", threads, "-fa", "1", "-r", "3", "-o", "json")...)
 		var tests []struct {
 			Rate float64 `json:"avg_ts"`
 		}
@@ -41,7 +44,16 @@ func (b *bench) speed() (lines []line, err error) {
 			return nil, errors.Join(errors.New("llama-bench gave no rate"), err)
 		}
 		peer, census := tests[0].Rate, own.Metrics[c.metric]
-		lines = append(lines, line{c.work + ", tokens a second", fmt.Sprintf("%.1f", peer), fmt.Sprintf("%.1f", census), census / peer, "0.95x to 1.05x"})
+		lines = append(
+			lines,
+			line{
+				c.work + ", tokens a second",
+				fmt.Sprintf("%.1f", peer),
+				fmt.Sprintf("%.1f", census),
+				census / peer,
+				"0.95x to 1.05x",
+			},
+		)
 	}
 	for _, notice := range own.Notices {
 		lines = append(lines, line{work: "Notice", census: notice})

@@ -13,7 +13,8 @@ type TimedReply struct {
 	Reply
 	// Total is the wait for all of it.
 	Total time.Duration
-	// FirstText and LastText are the waits for the first and the last piece that held text. They are zero without a stream.
+	// FirstText and LastText are the waits for the first and the last piece that held text. They are zero without a
+	// stream.
 	FirstText, LastText time.Duration
 }
 
@@ -39,7 +40,8 @@ func (c *Client) AskTimed(ctx context.Context, prompt string, maxTokens int) (Ti
 // mayBeAboutTheRequest reports whether a plainer request could succeed where this one failed.
 func mayBeAboutTheRequest(err error) bool {
 	if refusal, refused := errors.AsType[*Refusal](err); refused {
-		return !refusal.TooLong && (refusal.Status == http.StatusBadRequest || refusal.Status == http.StatusUnprocessableEntity)
+		return !refusal.TooLong &&
+			(refusal.Status == http.StatusBadRequest || refusal.Status == http.StatusUnprocessableEntity)
 	}
 	return errors.Is(err, errNoUsage)
 }

@@ -46,7 +46,8 @@ func (e *Engine) checkBuiltInKnobs(instead string) {
 			continue
 		}
 		if !slices.Contains(builtInKnobs, k.name) {
-			e.cfg.Problemf(setting, "the built-in scorer cannot set this (%s); for any other flag, %s", config.Suggest(k.name, builtInKnobs), instead)
+			e.cfg.Problemf(setting, "the built-in scorer cannot set this (%s); for any other flag, %s",
+				config.Suggest(k.name, builtInKnobs), instead)
 		} else if err := k.addTo(new(libllama.Options)); errors.Is(err, errNotCPU) {
 			e.cfg.Problemf(setting, "%v; for another device, %s", err, instead)
 		} else if err != nil {
@@ -62,7 +63,8 @@ func (k knob) addTo(options *libllama.Options) error {
 	switch k.name {
 	case knobCacheK, knobCacheV:
 		if _, known := libllama.CacheTypes[k.value]; !known {
-			return fmt.Errorf("unknown type %q (%s)", k.value, config.Suggest(k.value, slices.Sorted(maps.Keys(libllama.CacheTypes))))
+			return fmt.Errorf("unknown type %q (%s)", k.value,
+				config.Suggest(k.value, slices.Sorted(maps.Keys(libllama.CacheTypes))))
 		}
 		if k.name == knobCacheK {
 			options.CacheK = k.value
@@ -112,7 +114,8 @@ func (k knob) tensorPatterns() (patterns []string, err error) {
 			}
 			// C++ also has lookahead and back references, which Go cannot check.
 			_, err := regexp.Compile(pattern)
-			if bad, ok := errors.AsType[*syntax.Error](err); ok && bad.Code != syntax.ErrInvalidPerlOp && bad.Code != syntax.ErrInvalidEscape {
+			bad, isBad := errors.AsType[*syntax.Error](err)
+			if isBad && bad.Code != syntax.ErrInvalidPerlOp && bad.Code != syntax.ErrInvalidEscape {
 				return nil, fmt.Errorf("%q is no regular expression: %s", pattern, bad.Code)
 			}
 			patterns = append(patterns, pattern)
@@ -129,11 +132,13 @@ func optionsOf(knobs config.Knobs) (options libllama.Options) {
 	return options
 }
 
-// confirm refuses a load whose log does not show that each knob took effect, since a field may have moved in a new build.
+// confirm refuses a load whose log does not show that each knob took effect, since a field may have moved in a new
+// build.
 func (l *loadLog) confirm(knobs config.Knobs) error {
 	facts, options := l.effective(), optionsOf(knobs)
 	unseen := func(name, next string) error {
-		return evidence.Problemf(evidence.CauseUnsupported, "llama.cpp's log does not show that %s: %s took effect", name, knobs[name]).
+		return evidence.Problemf(evidence.CauseUnsupported,
+			"llama.cpp's log does not show that %s: %s took effect", name, knobs[name]).
 			Then("%s; otherwise try stages.ppl.scorer: llama-perplexity", next)
 	}
 	cacheK, cacheV, _ := strings.Cut(facts["kv_cache"], "/")

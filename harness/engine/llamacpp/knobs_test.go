@@ -45,9 +45,12 @@ func TestCacheKnobsMatchLlamaPerplexity(t *testing.T) {
 				on, other, otherFlags = "--flash-attn", "flash-attn: on", "--flash-attn"
 			}
 			cases := map[string]struct{ knobs, flags string }{
-				"k":     {"cache-type-k: q4_0", "--cache-type-k q4_0"},
-				"v":     {"cache-type-v: q5_1, flash-attn: on", "--cache-type-v q5_1 " + on},
-				"both":  {"cache-type-k: q8_0, cache-type-v: q8_0, flash-attn: on", "--cache-type-k q8_0 --cache-type-v q8_0 " + on},
+				"k": {"cache-type-k: q4_0", "--cache-type-k q4_0"},
+				"v": {"cache-type-v: q5_1, flash-attn: on", "--cache-type-v q5_1 " + on},
+				"both": {
+					"cache-type-k: q8_0, cache-type-v: q8_0, flash-attn: on",
+					"--cache-type-k q8_0 --cache-type-v q8_0 " + on,
+				},
 				"flash": {other, otherFlags},
 			}
 			r.add("base", toy.NewRandom(toy.Shape{Width: 128, HeadWidth: 64}, toy.Options{}))
@@ -57,7 +60,8 @@ func TestCacheKnobsMatchLlamaPerplexity(t *testing.T) {
 			results := r.score(0)
 			r.peer([]string{"--model", "base.gguf", "--file", "corpus.txt"}, "Final estimate: PPL")
 			for name, c := range cases {
-				want := r.peer(strings.Fields("--model base.gguf --kl-divergence "+sameBatch+c.flags), "Mean PPL(Q)", "Mean    KLD")
+				want := r.peer(strings.Fields("--model base.gguf --kl-divergence "+sameBatch+c.flags), "Mean PPL(Q)",
+					"Mean    KLD")
 				got := results[name].Metrics
 				assert.InEpsilon(t, want[0], got[evidence.PPL], 1e-6, name)
 				assert.NotEqual(t, results["base"].Metrics[evidence.PPL], got[evidence.PPL], name)
@@ -86,9 +90,13 @@ func TestPlacementKnobsMoveTheTensorsThatLlamaPerplexityDoes(t *testing.T) {
 				knobs, flags string
 				tensors      int
 			}{
-				"pattern": {`override-tensor: 'blk\.1\.attn_[qk]=CPU,ffn_up=CPU'`, `--override-tensor blk\.1\.attn_[qk]=CPU,ffn_up=CPU`, 14},
-				"all":     {"cpu-moe: true", "--cpu-moe", 36},
-				"two":     {"n-cpu-moe: 2", "--n-cpu-moe 2", 6},
+				"pattern": {
+					`override-tensor: 'blk\.1\.attn_[qk]=CPU,ffn_up=CPU'`,
+					`--override-tensor blk\.1\.attn_[qk]=CPU,ffn_up=CPU`,
+					14,
+				},
+				"all": {"cpu-moe: true", "--cpu-moe", 36},
+				"two": {"n-cpu-moe: 2", "--n-cpu-moe 2", 6},
 			}
 			r.add("base", toy.NewRandom(toy.Shape{Layers: 12, Width: 32}, toy.Options{Experts: 4}))
 			for name, c := range cases {
@@ -103,7 +111,8 @@ func TestPlacementKnobsMoveTheTensorsThatLlamaPerplexityDoes(t *testing.T) {
 					continue // Its programs lack these flags.
 				}
 				args := strings.Fields("--model base.gguf --file corpus.txt " + sameBatch + c.flags)
-				assert.InEpsilon(t, r.peer(args, "Final estimate: PPL")[0], results[name].Metrics[evidence.PPL], 1e-5, name)
+				assert.InEpsilon(t, r.peer(args, "Final estimate: PPL")[0], results[name].Metrics[evidence.PPL], 1e-5,
+					name)
 				peer := r.program("llama-perplexity", append(args, "--verbose", "--threads", "1", "--chunks", "1")...)
 				assert.Equal(t, movedIn(peer.Stderr), movedIn(string(log)), name)
 			}
@@ -128,7 +137,9 @@ func TestAKnobThatHasNoEffectGivesNoNumber(t *testing.T) {
 	r.settings["knobs"] = "{cache-type-k: q8, flash-attn: maybe, override-tensor: ffn=CUDA0, n-cpu-moe: -1, cpu-moe: 3}"
 	r.addWithKnobs("typo", "override-tensor: 'ffn_(up=CPU'")
 	problems := r.census("run", "ref").Exits(2).Stderr
-	for _, want := range []string{"unknown type", "on, off or auto", "only to the CPU", "from 0 to", "write `true`", "no regular expression"} {
+	for _, want := range []string{
+		"unknown type", "on, off or auto", "only to the CPU", "from 0 to", "write `true`", "no regular expression",
+	} {
 		assert.Contains(t, problems, want)
 	}
 }
@@ -154,14 +165,17 @@ func (r *rig) withoutDecode() string {
 	for _, symbol := range symbols {
 		address[symbol.Name] = int64(symbol.Value)
 	}
-	renamed := strings.NewReplacer("\x00llama_decode\x00", "\x00llama_hidden\x00", "\x00libllama.so.0\x00", "\x00libinner.so.0\x00")
+	renamed := strings.NewReplacer("\x00llama_decode\x00", "\x00llama_hidden\x00", "\x00libllama.so.0\x00",
+		"\x00libinner.so.0\x00")
 	inner := r.Write("standin/libinner.so.0", renamed.Replace(string(library)))
 	dir := filepath.Dir(inner)
 	source, err := filepath.Abs("testdata/process.c")
 	require.NoError(r.t, err)
-	r.Run(testhost.Program(r.t, "gcc"), "-shared", "-fPIC", "-I"+prefix+"/include", source, inner, "-o", dir+"/libllama.so",
+	r.Run(testhost.Program(r.t, "gcc"), "-shared", "-fPIC", "-I"+prefix+"/include", source, inner,
+		"-o", dir+"/libllama.so",
 		fmt.Sprintf("-DDISTANCE=%d", address["llama_decode"]-address["llama_encode"]),
-		"-Wl,--disable-new-dtags,-rpath,"+dir+":"+prefix+"/lib").Exits(0)
+		"-Wl,--disable-new-dtags,-rpath,"+dir+":"+prefix+"/lib").
+		Exits(0)
 	for _, program := range []string{"llama-server", "llama-perplexity"} {
 		require.NoError(r.t, os.Chmod(r.Write("standin/"+program, "#!/bin/sh\nexit 1\n"), 0o755))
 	}

@@ -27,7 +27,10 @@ func (j Job) checkBehaviour(reference *evidence.Result, terms *evidence.Terms) {
 		j.checkReplies(reference)
 		return
 	}
-	perfect := &evidence.Result{Cases: slices.Clone(j.Result.Cases), Metrics: evidence.Metrics{evidence.Hits: float64(len(j.Result.Cases))}}
+	perfect := &evidence.Result{
+		Cases:   slices.Clone(j.Result.Cases),
+		Metrics: evidence.Metrics{evidence.Hits: float64(len(j.Result.Cases))},
+	}
 	for i := range perfect.Cases {
 		perfect.Cases[i].Outcome = evidence.Hit
 	}
@@ -71,7 +74,8 @@ func (j Job) checkScoredRetrieval(reference *evidence.Result) {
 	for _, cases := range stats.Group(j.Result.Cases, func(c evidence.Case) int { return c.Depth }) {
 		depth := cases[0].Depth
 		if lost := theirs[depth] - own[depth]; lost >= leastLost && 5*lost >= len(cases) && lost > own[depth] {
-			j.fault(evidence.FaultLostRetrieval, "see each depth with `census compare --detail`", lostAtDepth, depth, own[depth], theirs[depth])
+			j.fault(evidence.FaultLostRetrieval, "see each depth with `census compare --detail`", lostAtDepth, depth,
+				own[depth], theirs[depth])
 			return
 		}
 	}
@@ -92,11 +96,13 @@ func (j Job) checkReplies(reference *evidence.Result) {
 	if !j.Result.Replies.RunOn() || reference.Replies != nil && 2*reference.Replies.Endless >= reference.Replies.Asked {
 		return
 	}
-	if reference.Replies != nil && reference.Replies.Endless > 0 && j.Result.Replies.Endless <= reference.Replies.Endless+1 {
+	if reference.Replies != nil && reference.Replies.Endless > 0 &&
+		j.Result.Replies.Endless <= reference.Replies.Endless+1 {
 		return // Where the reference runs on at times, one reply more is luck.
 	}
 	j.fault(evidence.FaultEndlessReplies, nextTemplate,
-		"its replies do not end: %d of %d ran on until census stopped them", j.Result.Replies.Endless, j.Result.Replies.Asked)
+		"its replies do not end: %d of %d ran on until census stopped them", j.Result.Replies.Endless,
+		j.Result.Replies.Asked)
 }
 
 func (j Job) remarkOnReferenceReplies() {

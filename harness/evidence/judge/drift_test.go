@@ -11,7 +11,10 @@ import (
 func TestOnlyAClearLossOfSpeedFailsAsDrift(t *testing.T) {
 	timed := func(repeats ...float64) *evidence.Result {
 		return &evidence.Result{
-			Metrics: evidence.Metrics{evidence.DecodeTPS: repeats[1]}, Samples: map[evidence.Metric][]float64{evidence.DecodeTPS: repeats},
+			Metrics: evidence.Metrics{
+				evidence.DecodeTPS: repeats[1],
+			},
+			Samples: map[evidence.Metric][]float64{evidence.DecodeTPS: repeats},
 		}
 	}
 	disturbed := timed(79, 80, 81)

@@ -23,7 +23,8 @@ const (
 )
 
 const (
-	// leastLoss is in nats per code, about a tenth of a code's probability. With enough cases even rounding is a certain loss.
+	// leastLoss is in nats per code, about a tenth of a code's probability. With enough cases even rounding is a
+	// certain loss.
 	leastLoss = 0.1
 	// matchWithin is the loss in nats per code that a test must rule out to show a match.
 	matchWithin = 0.5
@@ -33,7 +34,8 @@ const (
 type Needles struct {
 	Cases int `json:"cases"`
 	Hits  int `json:"hits"`
-	// Intervals hold hit_rate, needle_nll and needle_kl. Change holds the first two less another checkpoint's, case by case.
+	// Intervals hold hit_rate, needle_nll and needle_kl. Change holds the first two less another checkpoint's, case by
+	// case.
 	Intervals Intervals `json:"intervals,omitempty"`
 	Change    Intervals `json:"change,omitempty"`
 	Finding   Finding   `json:"finding,omitempty"`
@@ -96,8 +98,8 @@ func (n *Needles) compare(against, cases []evidence.Case) {
 	}
 }
 
-// byHaystack estimates the mean over cases with the haystack as the unit. Depths are chosen and not drawn, so each haystack
-// is set against those of its own depth. It is not ok unless every depth has two haystacks.
+// byHaystack estimates the mean over cases with the haystack as the unit. Depths are chosen and not drawn, so each
+// haystack is set against those of its own depth. It is not ok unless every depth has two haystacks.
 func byHaystack(cases []evidence.Case, value func(evidence.Case) float64) (e estimate, ok bool) {
 	var variance, uncertainty, freedom float64
 	for _, atDepth := range Group(cases, func(c evidence.Case) int { return c.Depth }) {
@@ -120,7 +122,11 @@ func byHaystack(cases []evidence.Case, value func(evidence.Case) float64) (e est
 		freedom = variance * variance / uncertainty
 	}
 	n := float64(len(cases))
-	return estimate{e.mean / n, math.Sqrt(variance) / n, distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(1 - Alpha/2)}, true
+	return estimate{
+		e.mean / n,
+		math.Sqrt(variance) / n,
+		distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(1 - Alpha/2),
+	}, true
 }
 
 func sumOver(cases []evidence.Case, value func(evidence.Case) float64) (sum float64) {
@@ -168,7 +174,8 @@ func ProfileNeedles(against, cases []evidence.Case) *NeedleProfile {
 		profile.ByDepth = append(profile.ByDepth, NeedlesAtDepth{group[0].Depth, DescribeNeedles(against, group)})
 	}
 	for _, group := range Group(cases, func(c evidence.Case) float64 { return c.Position }) {
-		profile.ByPosition = append(profile.ByPosition, NeedlesAtPosition{group[0].Position, DescribeNeedles(against, group)})
+		profile.ByPosition = append(profile.ByPosition,
+			NeedlesAtPosition{group[0].Position, DescribeNeedles(against, group)})
 	}
 	return profile
 }

@@ -12,7 +12,9 @@ import (
 
 // simulateNeedles gives a reference and a candidate that loses so many nats per code at each depth.
 // Each haystack shifts all its cases alike, as well as each case having noise of its own.
-func simulateNeedles(random *rand.Rand, haystacks int, noise float64, losses ...float64) (reference, candidate []evidence.Case) {
+func simulateNeedles(
+	random *rand.Rand, haystacks int, noise float64, losses ...float64,
+) (reference, candidate []evidence.Case) {
 	scoredAt := func(c evidence.Case, nll float64) evidence.Case {
 		c.NLL, c.Outcome = nll, evidence.Miss
 		if nll < 2 {
@@ -24,7 +26,13 @@ func simulateNeedles(random *rand.Rand, haystacks int, noise float64, losses ...
 		for haystack := range haystacks {
 			name, shift := fmt.Sprint(i, "/", haystack), noise*random.NormFloat64()
 			for question := range 12 * (i + 1) {
-				c := evidence.Case{Name: fmt.Sprint(name, "/", question), Haystack: name, Depth: 1024 << i, Position: float64(question % 2), Tokens: 6}
+				c := evidence.Case{
+					Name:     fmt.Sprint(name, "/", question),
+					Haystack: name,
+					Depth:    1024 << i,
+					Position: float64(question % 2),
+					Tokens:   6,
+				}
 				nll := 1 + random.ExpFloat64()
 				reference = append(reference, scoredAt(c, nll))
 				candidate = append(candidate, scoredAt(c, nll+loss+shift+2*noise*random.NormFloat64()))
@@ -44,7 +52,9 @@ func TestTheChangeInNeedleNLLIsCoveredThoughHaystacksShiftTogether(t *testing.T)
 	}{{6, []float64{0.3}, 0.3}, {4, []float64{0, 0.9}, 0.6}} {
 		covered := 0
 		for range trials {
-			if DescribeNeedles(simulateNeedles(random, c.haystacks, 0.2, c.losses...)).Change[evidence.NeedleNLL].Holds(c.truth) {
+			if DescribeNeedles(simulateNeedles(random, c.haystacks, 0.2, c.losses...)).Change[evidence.NeedleNLL].Holds(
+				c.truth,
+			) {
 				covered++
 			}
 		}
@@ -66,7 +76,9 @@ func TestMatchedDepthEndsWhereAMatchIsNotShown(t *testing.T) {
 		"damaged in between":        {0.02, []float64{0, 3, 0}, 1024, Worse},
 		"too noisy to tell":         {3, []float64{0}, 0, TooFew},
 	} {
-		depth, next := ProfileNeedles(simulateNeedles(rand.New(rand.NewPCG(2, 2)), 4, c.noise, c.losses...)).MatchedDepth()
+		depth, next := ProfileNeedles(
+			simulateNeedles(rand.New(rand.NewPCG(2, 2)), 4, c.noise, c.losses...),
+		).MatchedDepth()
 		var finding Finding
 		if next != nil {
 			finding = next.Finding

@@ -74,7 +74,8 @@ func (c *Comparison) failsAnywhere(row *Row) bool {
 	home := c.Tables[slices.IndexFunc(c.Tables, func(t *Table) bool { return slices.Contains(t.Rows, row) })]
 	return slices.ContainsFunc(c.Tables, func(t *Table) bool {
 		return maps.Equal(t.Protocol, home.Protocol) && slices.ContainsFunc(t.Rows, func(other *Row) bool {
-			same := row.sameCheckpoint(other) && row.Weights() == other.Weights() && maps.Equal(row.Varied, other.Varied)
+			same := row.sameCheckpoint(other) && row.Weights() == other.Weights() &&
+				maps.Equal(row.Varied, other.Varied)
 			return same && (other.Verdict == evidence.VerdictFail || other.Verdict == evidence.VerdictError)
 		})
 	})
@@ -89,7 +90,8 @@ func (t *Table) needOf(row *Row) *Need {
 	// Beyond its weights, a file needs about what another with the same knobs did. The most is the safest guess.
 	for _, other := range t.Rows {
 		like := measuredNeed(other)
-		if like == nil || other.Bytes == 0 || like.Bytes < other.Bytes || !maps.Equal(other.Subject.Overrides, row.Subject.Overrides) {
+		if like == nil || other.Bytes == 0 || like.Bytes < other.Bytes ||
+			!maps.Equal(other.Subject.Overrides, row.Subject.Overrides) {
 			continue
 		}
 		if bytes := row.Bytes + like.Bytes - other.Bytes; bytes > need.Bytes {

@@ -10,11 +10,20 @@ import (
 	"census/harness/evidence"
 )
 
-// cacheStudy is one file under three KV caches, of which the last is as large as the second and further from the reference.
+// cacheStudy is one file under three KV caches, of which the last is as large as the second and further from the
+// reference.
 func cacheStudy(stages ...evidence.Stage) reporttest.Census {
 	variant := func(name, knob, value string, kl, cache float64) reporttest.Checkpoint {
 		own := evidence.Fields{evidence.KnobPrefix + knob: value}
-		return reporttest.Checkpoint{Name: name, File: "q8", BitsPerWeight: 8.5, KL: kl, Decode: 30, Cache: cache, Overrides: own}
+		return reporttest.Checkpoint{
+			Name:          name,
+			File:          "q8",
+			BitsPerWeight: 8.5,
+			KL:            kl,
+			Decode:        30,
+			Cache:         cache,
+			Overrides:     own,
+		}
 	}
 	return reporttest.Census{Windows: 16, Stages: stages, Checkpoints: []reporttest.Checkpoint{
 		{Name: "base", BitsPerWeight: 16, Decode: 20, Cache: 4e9},

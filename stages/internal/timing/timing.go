@@ -33,7 +33,8 @@ type Timer struct {
 	labels   *rand.Rand
 }
 
-// New gives the haystack a label, so call it before Fit. A server that census started gets labels that follow from seed.
+// New gives the haystack a label, so call it before Fit. A server that census started gets labels that follow from
+// seed.
 func New(client *chat.Client, h *haystack.Haystack, needle haystack.Needle, seed uint64) *Timer {
 	if client.Endpoint.Process == nil {
 		seed = rand.Uint64() // A running server may still hold an earlier run's prompts.

@@ -14,14 +14,16 @@ func TestAReplyIsSplitAtItsFirstToken(t *testing.T) {
 		reply := chat.Reply{Usage: &chat.Usage{Prompt: 1000, Completion: 101}, Timings: timings}
 		return chat.TimedReply{Reply: reply, Total: 9 * time.Second, FirstText: first, LastText: last}
 	}
+	prefillOnly := &chat.Timings{Milliseconds: 2000}
+	both := &chat.Timings{Milliseconds: 2000, GenerationMilliseconds: 4000}
 	for name, c := range map[string]struct {
 		reply             chat.TimedReply
 		prefill, decoding float64
 		clock             string
 	}{
-		"by the server":       {streamed(3*time.Second, 8*time.Second, &chat.Timings{Milliseconds: 2000, GenerationMilliseconds: 4000}), 2, 4, ServerClock},
+		"by the server":       {streamed(3*time.Second, 8*time.Second, both), 2, 4, ServerClock},
 		"by the stream":       {streamed(3*time.Second, 8*time.Second, nil), 3, 5, ClientClock},
-		"only a prefill time": {streamed(3*time.Second, 8*time.Second, &chat.Timings{Milliseconds: 2000}), 3, 5, ClientClock},
+		"only a prefill time": {streamed(3*time.Second, 8*time.Second, prefillOnly), 3, 5, ClientClock},
 		"a stream held back":  {streamed(8*time.Second, 8*time.Second+time.Millisecond, nil), 0, 0, ClientClock},
 		"no stream":           {streamed(0, 0, nil), 0, 0, ClientClock},
 	} {

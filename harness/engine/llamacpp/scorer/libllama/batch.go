@@ -36,8 +36,11 @@ func (l *Library) bindRunner() (runner, error) {
 	}
 	var p processor
 	return p.run, l.bindAll(
-		binding{"llama_process", &p.process}, binding{"llama_batch_ext_init", &p.newBatch}, binding{"llama_batch_ext_free", &p.free},
-		binding{"llama_batch_ext_add_token", &p.add}, binding{"llama_batch_ext_set_pos", &p.setPosition},
+		binding{"llama_process", &p.process},
+		binding{"llama_batch_ext_init", &p.newBatch},
+		binding{"llama_batch_ext_free", &p.free},
+		binding{"llama_batch_ext_add_token", &p.add},
+		binding{"llama_batch_ext_set_pos", &p.setPosition},
 		binding{"llama_batch_ext_set_output_logits", &p.setOutput},
 	)
 }
@@ -49,9 +52,17 @@ func (decode decoder) run(context uintptr, inputs []Input) error {
 	tokens, positions, laneCounts := make([]int32, n), make([]int32, n), make([]int32, n)
 	lanes, outputs := make([]*int32, n), make([]bool, n)
 	for i, input := range inputs {
-		tokens[i], positions[i], laneCounts[i], lanes[i], outputs[i] = input.Token, input.Position, 1, &inputs[i].Lane, input.Output
+		tokens[i], positions[i], outputs[i] = input.Token, input.Position, input.Output
+		laneCounts[i], lanes[i] = 1, &inputs[i].Lane
 	}
-	b := batch{count: int32(n), tokens: &tokens[0], positions: &positions[0], laneCounts: &laneCounts[0], lanes: &lanes[0], outputs: &outputs[0]}
+	b := batch{
+		count:      int32(n),
+		tokens:     &tokens[0],
+		positions:  &positions[0],
+		laneCounts: &laneCounts[0],
+		lanes:      &lanes[0],
+		outputs:    &outputs[0],
+	}
 	code := decode(context, b)
 	runtime.KeepAlive(b)
 	if code != 0 {

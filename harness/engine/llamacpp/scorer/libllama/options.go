@@ -9,7 +9,17 @@ import (
 )
 
 // CacheTypes are the types that llama.cpp's programs allow for a KV cache, with ggml's number for each.
-var CacheTypes = map[string]int{"f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "iq4_nl": 20, "bf16": 30}
+var CacheTypes = map[string]int{
+	"f32":    0,
+	"f16":    1,
+	"q4_0":   2,
+	"q4_1":   3,
+	"q5_0":   6,
+	"q5_1":   7,
+	"q8_0":   8,
+	"iq4_nl": 20,
+	"bf16":   30,
+}
 
 // Options are the knobs beyond sizes and threads. The zero value of each leaves the library's default.
 // The library's log shows whether they took effect, and the caller should look.
@@ -78,12 +88,14 @@ func (d *defaults) setFlashAttention(on bool) error {
 	if on {
 		value = 1
 	}
-	// The types of rope scaling, pooling, attention and flash attention are all unspecified, and rope_freq_base is zero.
+	// The types of rope scaling, pooling, attention and flash attention are all unspecified, and rope_freq_base is
+	// zero.
 	if at := d.find(words(-1, -1, -1, -1, 0), 4); at >= 0 {
 		d.set(at/4+3, value)
 		return nil
 	}
-	// Until August 2025 it was a boolean, between embeddings and offload_kqv on one side and no_perf, op_offload and swa_full on the other.
+	// Until August 2025 it was a boolean, between embeddings and offload_kqv on one side and no_perf, op_offload and
+	// swa_full on the other.
 	if at := d.find(afterNullPair(0, 1, 0, 1, 1, 1), 8); at >= 0 {
 		d[at+nullPair+2] = byte(value)
 		return nil
