@@ -66,7 +66,9 @@ func TestInitWritesAConfigThatRunsAndInspectShowsItsResults(t *testing.T) {
 		_, err := toy.NewBigram(text, toy.BigramOptions{Options: options}).Write(h.Path(dir, name))
 		require.NoError(t, err)
 	}
-	h.Census("init", dir, "--preset", "llama.cpp-cpu", "--image", h.LlamaImage(toolbox.NewestLlama)).Exits(0)
+	assert.Contains(t, h.Census("init", dir).Exits(2).Stderr, "it is a tie")
+	image := h.LlamaImage(toolbox.NewestLlama)
+	h.Census("init", dir+"/m-F32.gguf", dir, "--preset", "llama.cpp-cpu", "--image", image).Exits(0)
 	record := h.Census("run", "all", "--json").Exits(0).Record()
 	assert.Equal(t, evidence.VerdictPass, record.Verdict)
 	assert.Len(t, record.Results, 6)
