@@ -35,7 +35,8 @@ func newCheckCommand() *cobra.Command {
 		Long: `Measure checkpoints and print the table, as init and run would, without writing a config.
 
 The first file is the reference. In a folder or a repository, the most precise file is.
-census uses the llama.cpp on your PATH, or else llama.cpp's image under podman.
+A checkpoint is a GGUF file or a folder of safetensors, and the reference may also be a pack.
+census uses the llama.cpp or the Python on your PATH, or else an image under podman.
 Results are kept in the cache, so a second call measures only what has changed.
 Exit codes are those of run.`,
 		Example: "  census check model-F16.gguf model-Q4_K_M.gguf\n" +
@@ -67,7 +68,7 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 		return draftError(err)
 	}
 	lines := draft.Summary()
-	if len(options.Selectors) == 0 && draft.Programs != "" && !draft.Build.Serves {
+	if len(options.Selectors) == 0 && draft.CannotServe() {
 		options.Selectors = []string{"ref", "cand"}
 		lines = append(lines, "note        retrieval is left out, since this llama.cpp has no llama-server")
 	}
@@ -132,8 +133,8 @@ func commandLineFor(command string, request initconfig.Request, draft *initconfi
 	if request.Corpus != "" {
 		words = append(words, "--corpus", request.Corpus)
 	}
-	if draft.Programs != "" {
-		words = append(words, "--programs", draft.Programs)
+	if folders := draft.ProgramFolders(); folders != "" {
+		words = append(words, "--programs", folders)
 	} else if request.Image != "" {
 		words = append(words, "--image", request.Image)
 	}

@@ -24,7 +24,7 @@ func newInitCommand() *cobra.Command {
 		Short: "Write a config, from some checkpoints or a preset",
 		Long: `Write a config. It never replaces a file.
 
-With GGUF or .hgn files, the config runs as it is. The first file is the reference; in a folder or a
+With GGUF files, .hgn files or folders of safetensors, the config runs as it is. The first file is the reference; in a folder or a
 repository, the most precise file is. The image suits this host's GPU. Without podman, or with --programs,
 the config uses this host's own llama.cpp. With no files, it is a preset to edit.
 
@@ -56,7 +56,7 @@ func choiceFlags(cmd *cobra.Command, request *initconfig.Request) {
 	flags := cmd.Flags()
 	flags.StringVar(&request.Corpus, "corpus", "", "score the text in `FILE` (default: a short sample)")
 	flags.StringVar(&request.Image, "image", "", "measure in `IMAGE`, under podman")
-	flags.StringVar(&request.Programs, "programs", "", "measure with the llama.cpp in `FOLDER`, on this host")
+	flags.StringVar(&request.Programs, "programs", "", "measure with the llama.cpp or the Python in `FOLDER`; put a colon between two")
 	request.GPU = inspect.HostGPU
 }
 

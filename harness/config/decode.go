@@ -25,12 +25,14 @@ type Section struct{ node *yaml.Node }
 // Each key must belong to one of them. It reports whether the file lists that stage.
 func (c *Config) Settings(name string, into ...any) bool {
 	section, listed := c.Stages[name]
-	if section.node != nil {
-		var structs []reflect.Value
-		for _, pointer := range into {
-			structs = append(structs, reflect.ValueOf(pointer).Elem())
+	var structs []reflect.Value
+	for _, pointer := range into {
+		structs = append(structs, reflect.ValueOf(pointer).Elem())
+	}
+	for _, node := range []*yaml.Node{c.defaults[name], section.node} {
+		if node != nil {
+			c.decodeStruct("stages."+name, node, structs...)
 		}
-		c.decodeStruct("stages."+name, section.node, structs...)
 	}
 	return listed
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"gopkg.in/yaml.v3"
+
 	"github.com/agnivade/levenshtein"
 )
 
@@ -22,6 +24,8 @@ type source struct {
 	problems Problems
 	// secrets are the values of the variables in the file that are named like a secret.
 	secrets []string
+	// defaults holds a mapping for each stage that was given some.
+	defaults map[string]*yaml.Node
 	// whole is set in a view, and takes its problems.
 	whole *source
 }

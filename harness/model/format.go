@@ -19,7 +19,12 @@ const (
 	Folder Format = "a folder with a config.json"
 	// Safetensors is a Folder whose weights census reads itself.
 	Safetensors Format = ".safetensors"
+	// Pack stands for a reference whose weights are elsewhere.
+	Pack Format = ".census"
 )
+
+// PackStart is how a pack's bytes start.
+const PackStart = "census-pack-"
 
 // FormatOf goes by the name alone.
 func FormatOf(name string) Format { return Format(strings.ToLower(path.Ext(name))) }
@@ -34,6 +39,8 @@ func FormatFrom(start []byte, name string) Format {
 		return GGUF
 	case bytes.HasPrefix(start, []byte(hgn.Magic)):
 		return HGN
+	case bytes.HasPrefix(start, []byte(PackStart)):
+		return Pack
 	}
 	return FormatOf(name)
 }

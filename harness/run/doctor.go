@@ -48,7 +48,7 @@ func (p *Plan) Doctor(ctx context.Context) doctor.Findings {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.inputs.corpora)) {
-		if path := p.inputs.corpora[name].corpus.Path; !path.Remote() {
+		if path := p.inputs.corpora[name].corpus.Path; path != "" && !path.Remote() {
 			files = append(files, string(path))
 		}
 	}

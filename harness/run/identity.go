@@ -21,6 +21,12 @@ func (r *resolver) identify(j *job, on *device) *evidence.Result {
 		Host: evidence.Host{Name: on.Name},
 	}
 
+	if j.Packed != nil {
+		subject = evidence.Subject{Files: j.Packed.Subject.Files, Overrides: j.Packed.Subject.Overrides.With(nil)}
+		for _, pack := range r.filesOf(j).identity {
+			subject.Overrides[evidence.FieldPack] = string(pack.SHA256)
+		}
+	}
 	if j.Checkpoint.Model != "" {
 		subject.Overrides["model"] = j.Checkpoint.Model
 	}

@@ -206,6 +206,9 @@ func withNearestFile(err error) error {
 
 func readCorpus(text config.Corpus) *corpusFile {
 	found, path := &corpusFile{corpus: text}, string(text.Path)
+	if path == "" {
+		found.digest = evidence.Digest(text.SHA256) // which a pack has given
+	}
 	if path == "" || text.Path.Remote() {
 		return found
 	}

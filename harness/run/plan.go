@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"census/harness/evidence"
+
 	"census/harness/config"
 	"census/harness/evidence/store"
 	"census/harness/machine"
@@ -45,6 +47,8 @@ type Plan struct {
 	// runtimes has those that no target uses too, since a killed run may have left processes in any.
 	runtimes runtime.Set
 	inputs   *inputs
+	// packed is nil unless the reference is a pack.
+	packed *packedReference
 }
 
 func (p *Plan) results() store.Results { return store.Results(p.Config.Results) }
@@ -88,11 +92,44 @@ func newPlan(
 	}
 	options.Machine = cmp.Or(options.Machine, machine.This)
 	plan = &Plan{Config: cfg, Notices: notices, Options: options, runtimes: catalog.NewRuntimes(store.Cache(cfg.Cache))}
+	if plan.packed, err = openPack(ctx, cfg); err != nil {
+		return nil, nil, err
+	}
 	request := stage.Request{Config: cfg, Target: catalog.Targets(cfg, plan.runtimes), Quick: options.Quick}
 	plan.allJobs, plan.measures, refusal = catalog.Jobs(request, options.Selectors)
+	if plan.packed != nil {
+		var dropped []evidence.Stage
+		plan.allJobs, dropped = plan.packed.replaceJobs(cfg, plan.allJobs)
+		request.Target = plan.packed.targets(request.Target)
+		for _, kind := range dropped {
+			plan.Notices = append(plan.Notices,
+				fmt.Sprintf("stage %s is left out where it needs the reference, since the pack has no such result and no weights", kind))
+		}
+	}
+	plan.Notices = append(plan.Notices, floorAdvice(cfg, request.Target)...)
 	plan.Jobs = filter(plan.allJobs, chosen)
 	plan.inputs = findInputs(cfg, request.Target, plan.Jobs)
 	return plan, refusal, nil
+}
+
+// floorAdvice offers the reference's own weights on each other engine that scores a candidate and could load them.
+func floorAdvice(cfg *config.Config, targetOf func(config.Checkpoint) *stage.Target) (notices []string) {
+	reference, _ := cfg.Checkpoint(cfg.Reference)
+	own := targetOf(reference)
+	settled := map[string]bool{own.Name: true}
+	for _, checkpoint := range cfg.Checkpoints {
+		if checkpoint.Path == reference.Path {
+			settled[targetOf(checkpoint).Name] = true
+		}
+	}
+	for _, checkpoint := range cfg.Checkpoints {
+		if other := targetOf(checkpoint); !settled[other.Name] && slices.Equal(other.Formats, own.Formats) {
+			settled[other.Name] = true
+			notices = append(notices, fmt.Sprintf("part of %s's KL is from %s's own arithmetic; to see how much, "+
+				"add a checkpoint with the reference's path and `engine: %[2]s`", checkpoint.Name, other.Name))
+		}
+	}
+	return notices
 }
 
 // filter returns a new list of the items that pass a test.

@@ -35,7 +35,7 @@ func (w *worker) save(target *stage.Target, result *evidence.Result) (err error)
 			return err
 		}
 	}
-	if dumpOf(result) != "" && len(result.Subject.Files) > 0 {
+	if dumpOf(result) != "" && len(result.Subject.Files) > 0 && result.Subject.Overrides[evidence.FieldPack] == "" {
 		if err := w.plan.cache().RememberFiles(result.Subject.Files, w.files.companions()); err != nil {
 			return err
 		}

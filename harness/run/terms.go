@@ -28,6 +28,9 @@ func (p *Plan) terms() *evidence.Terms {
 			listing.Files = evidence.FilesKey(found.identity)
 			listing.Unhashed = len(found.files) > 0 && len(found.identity) == 0
 		}
+		if p.packed != nil && checkpoint.Name == cfg.Reference {
+			listing.Files = evidence.FilesKey(p.packed.Files())
+		}
 		terms.Checkpoints = append(terms.Checkpoints, listing)
 	}
 	for _, corpus := range cfg.Corpora {

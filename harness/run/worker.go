@@ -207,7 +207,7 @@ func (w *worker) checkUnchanged(a attempt) (err error) {
 		err = evidence.Problemf(evidence.CauseFileChanged, "the files beside %s changed while census was using it", w.files.checkpoint.Path).
 			Then("run again")
 	}
-	if a.corpus != nil {
+	if a.corpus != nil && a.corpus.corpus.Path != "" {
 		err = cmp.Or(err, a.corpus.stamp.Check(string(a.corpus.corpus.Path)))
 	}
 	return err

@@ -83,9 +83,9 @@ func (e *expansion) resolve(ctx context.Context, checkpoint config.Checkpoint) (
 	switch isReference := checkpoint.Name == e.cfg.Reference; {
 	case ctx.Err() != nil:
 		return entry{}, context.Cause(ctx)
-	case isPassing(err) && found.Glob:
+	case IsPassing(err) && found.Glob:
 		return entry{}, fmt.Errorf("list %s: %w", setting, err)
-	case isPassing(err): // Fetch tries again, and only this checkpoint depends on it
+	case IsPassing(err): // Fetch tries again, and only this checkpoint depends on it
 	case errors.Is(err, ErrNoModel) && isReference && len(checkpoint.SHA256) > 0 && !checkpoint.Path.Remote():
 		// A pinned reference may have been deleted, and its name may look like a glob.
 	case err != nil:
@@ -109,7 +109,8 @@ func (e *expansion) resolve(ctx context.Context, checkpoint config.Checkpoint) (
 	return resolved, nil
 }
 
-func isPassing(err error) bool {
+// IsPassing reports whether the Hub may answer the same request later.
+func IsPassing(err error) bool {
 	return errors.Is(err, hub.ErrUnreachable) || errors.Is(err, hub.ErrRateLimited)
 }
 

@@ -50,6 +50,10 @@ func (f fetcher) checkpoint(ctx context.Context, checkpoint config.Checkpoint) (
 		if err != nil {
 			return "", nil, err
 		}
+		if slices.Contains(f.formats, model.Safetensors) && holdsSafetensors(NamesIn(snapshot, address.Path)) {
+			files, err := safetensorsFiles(snapshot, address.Path)
+			return address.Path, files, err
+		}
 		if files := filesIn(snapshot, address.Path); len(files) > 0 {
 			return address.Path, files, nil
 		}

@@ -47,7 +47,7 @@ func isLocalModel(file Model, formats []model.Format) bool {
 func isModelName(file string, format model.Format, formats []model.Format) bool {
 	name := strings.ToLower(path.Base(file))
 	switch {
-	case !slices.Contains(formats, format):
+	case !slices.Contains(formats, format), format == model.Safetensors: // which is a model only with its folder
 		return false
 	case format == model.HGN:
 		return !hgn.Companion(name)

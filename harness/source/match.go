@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"census/harness/model/safetensors"
+
 	"github.com/bmatcuk/doublestar/v4"
 
 	"census/harness/model"
@@ -28,6 +30,8 @@ type Model struct {
 	Name string
 	// SHA256 is known for a large file on the Hub.
 	SHA256 string
+	// Safetensors marks a folder of them, and IsTarget such a folder that was itself asked for.
+	Safetensors, IsTarget bool
 	// info is nil for a model on the Hub, and for a file that is not there.
 	info fs.FileInfo
 }
@@ -58,6 +62,12 @@ func localModel(path string) Model {
 	return Model{Path: path, Name: ollama.NameOf(path), info: info}
 }
 
+func localFolder(dir string, isTarget bool) Model {
+	folder := localModel(dir)
+	folder.Safetensors, folder.IsTarget = true, isTarget
+	return folder
+}
+
 // MatchLocal lists the models of the given formats that a glob matches. Any other path stands
 // for itself, be it there or not, and ollama://NAME for its file. What exists is never a pattern, whatever its name holds.
 func MatchLocal(pattern string, formats []model.Format) (Match, error) {
@@ -76,6 +86,9 @@ func MatchLocal(pattern string, formats []model.Format) (Match, error) {
 		dir = filepath.Dir(dir)
 	}
 	rest, _ := filepath.Rel(dir, pattern)
+	if folder := safetensors.FolderOf(pattern); !isGlob(rest) && slices.Contains(formats, model.Safetensors) && exists(pattern) && IsSafetensors(folder) {
+		return Match{Models: []Model{localFolder(folder, true)}}, nil
+	}
 	if !isGlob(rest) {
 		return Match{Models: []Model{localModel(pattern)}}, nil
 	}
@@ -92,7 +105,12 @@ func matchIn(dir, rest string, formats []model.Format) (Match, error) {
 	found := Match{Glob: true, Notices: joinAdvice(append(pieces, names...))}
 	for _, name := range firstShards(names) {
 		match := localModel(filepath.Join(dir, name))
-		if match.info != nil && match.info.IsDir() {
+		if folder := safetensors.FolderOf(match.Path); slices.Contains(formats, model.Safetensors) && IsSafetensors(folder) {
+			match = localFolder(folder, folder == dir)
+			if slices.ContainsFunc(found.Models, func(other Model) bool { return other.Path == folder }) {
+				continue
+			}
+		} else if match.info != nil && match.info.IsDir() {
 			if !slices.Contains(formats, model.Folder) || !exists(filepath.Join(match.Path, "config.json")) {
 				continue
 			}

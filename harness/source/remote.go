@@ -21,13 +21,23 @@ import (
 func MatchHub(snapshot *hub.Snapshot, pattern string, formats []model.Format) (Match, error) {
 	_, missing := snapshot.Find(pattern)
 	isFolder := len(filesIn(snapshot, pattern)) > 0
+	takesSafetensors := func(folder string) bool {
+		return slices.Contains(formats, model.Safetensors) && holdsSafetensors(NamesIn(snapshot, folder))
+	}
+	var itself []Model
+	if folder := hubFolder(pattern); (isFolder || missing == nil) && takesSafetensors(folder) {
+		itself = []Model{hubSafetensors(snapshot, folder)}
+		itself[0].IsTarget = true
+	}
 	switch {
+	case itself != nil && (!isFolder || len(formats) == 1):
+		return Match{Models: itself}, nil
 	case missing == nil, isFolder && slices.Contains(formats, model.Folder):
 		return Match{Models: []Model{hubModel(snapshot, pattern)}}, nil
 	case !isFolder && !isGlob(pattern):
 		return Match{}, missing
 	}
-	found, relation, typed := Match{Glob: !isFolder}, "matches", "hf://"+path.Join(snapshot.Address.Repo, pattern)
+	found, relation, typed := Match{Models: itself, Glob: !isFolder}, "matches", "hf://"+path.Join(snapshot.Address.Repo, pattern)
 	if isFolder {
 		relation, pattern = "in", path.Join(Escape(pattern), "**")
 	}
@@ -42,6 +52,10 @@ func MatchHub(snapshot *hub.Snapshot, pattern string, formats []model.Format) (M
 		if whole := wholeOf(name); whole != "" && matches(whole) {
 			pieces = append(pieces, name)
 		}
+		if folder := path.Dir(name); path.Base(name) == "config.json" && matches(folder) && takesSafetensors(folder) &&
+			(itself == nil || itself[0].Path != snapshot.At(folder).String()) {
+			found.Models = append(found.Models, hubSafetensors(snapshot, folder))
+		}
 		if path.Base(name) == "config.json" && slices.Contains(formats, model.Folder) && path.Dir(name) != "." {
 			name = path.Dir(name)
 		} else if !isHubModel(name, formats) {
@@ -55,7 +69,7 @@ func MatchHub(snapshot *hub.Snapshot, pattern string, formats []model.Format) (M
 	for _, name := range firstShards(names) {
 		found.Models = append(found.Models, hubModel(snapshot, name))
 	}
-	if len(names) == 0 {
+	if len(found.Models) == 0 {
 		return found, found.noModel(relation, typed, formats)
 	}
 	return found, nil
@@ -140,7 +154,7 @@ func (e *expansion) pinExtra(ctx context.Context, setting string, extra config.P
 			return config.Path(snapshot.At(address.Path).String())
 		}
 	}
-	if !isPassing(err) {
+	if !IsPassing(err) {
 		e.cfg.Problemf(setting, "%v", err)
 	}
 	return extra

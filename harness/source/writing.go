@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"census/harness/model/safetensors"
+
 	"census/harness/model"
 	"census/harness/model/gguf"
 	"census/harness/model/hgn"
@@ -49,6 +51,12 @@ func beingWritten(ctx context.Context, models []Model) ([]bool, error) {
 // localFiles has no info for a model on the Hub, so such a model is never recent.
 func localFiles(model Model) []Model {
 	files := []Model{model}
+	if model.Safetensors {
+		within, _ := safetensors.Files(model.Path) // the run reports a folder that cannot be listed
+		for _, file := range within {
+			files = append(files, localModel(file.Path))
+		}
+	}
 	for _, shard := range gguf.Shards(model.Path)[1:] {
 		files = append(files, localModel(shard))
 	}

@@ -137,6 +137,8 @@ type Job struct {
 	// The plan fills in the rest. Implied marks a precondition that no selector chose.
 	Target  *Target
 	Implied bool
+	// Packed is the result that the job copies from a pack, in place of measuring it.
+	Packed *evidence.Result
 }
 
 // Trigger is an outcome of another job.

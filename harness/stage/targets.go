@@ -19,6 +19,12 @@ func (c Catalog) definition(name string) (engine.Definition, bool) {
 	return c.Engines[i], true
 }
 
+// Mixes reports whether an engine's dump serves the candidates of other engines.
+func (c Catalog) Mixes(name string) bool {
+	definition, _ := c.definition(name)
+	return definition.Mixes
+}
+
 // Formats gives the kinds of file that each checkpoint's engine reads. An unknown engine reads all, so that the checks can go on.
 func (c Catalog) Formats(cfg *config.Config) func(config.Checkpoint) []model.Format {
 	return func(checkpoint config.Checkpoint) (formats []model.Format) {

@@ -67,7 +67,7 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 		MaxTokens: int(settings.MaxTokens),
 	}
 	var filler *config.Corpus
-	if i := slices.IndexFunc(cfg.Corpora, func(c config.Corpus) bool { return !c.Chat() }); i >= 0 {
+	if i := slices.IndexFunc(cfg.Corpora, func(c config.Corpus) bool { return !c.Chat() && !c.ScoreOnly }); i >= 0 {
 		filler, grid.Corpus = &cfg.Corpora[i], cfg.Corpora[i]
 	}
 	p := planner{Request: request, settings: settings, grid: grid, scorers: map[*stage.Target]engine.ScorePlan{}}

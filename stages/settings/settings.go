@@ -101,5 +101,6 @@ func referenceSettings(m *stage.Measurement) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(unpacker)
+	const maxBytes = 256 << 20 // they may come from a stranger's pack
+	return io.ReadAll(io.LimitReader(unpacker, maxBytes))
 }

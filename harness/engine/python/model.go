@@ -95,6 +95,8 @@ func scoringFlags(options config.Knobs, length, batch int) []string {
 	for _, name := range serverOnly {
 		delete(options, name)
 	}
+	// vLLM would fill the GPU with its cache, and does not count the rows of logits.
+	options["gpu-memory-utilization"] = cmp.Or(options["gpu-memory-utilization"], "0.85")
 	return append(options.Flags(), "--enforce-eager", "--no-enable-prefix-caching", "--skip-tokenizer-init", "--language-model-only",
 		"--max-model-len", strconv.Itoa(length+1), "--"+knobVLLMBatch, strconv.Itoa(batch), "--max-num-seqs", strconv.Itoa(min(batch, maxLanes)))
 }

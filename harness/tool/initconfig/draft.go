@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"math/bits"
 	"path/filepath"
@@ -13,10 +14,11 @@ import (
 	"strings"
 	"text/template"
 
+	"census/harness/evidence"
+
 	"census/configs"
 	"census/harness/config"
 	"census/harness/display"
-	"census/harness/engine/llamacpp"
 	"census/harness/model"
 	"census/harness/source"
 	"census/harness/tool/inspect"
@@ -38,19 +40,17 @@ const (
 
 // Draft is a config fitted to some checkpoints. Its exported fields are the template's.
 type Draft struct {
-	Preset *config.Config
-	// Programs is the folder of a llama.cpp on this host, and Build what that can do. They are empty under podman.
-	Programs string
-	Build    llamacpp.Build
+	target
 	// Entries start with the reference.
 	Entries []entry
 	Why     string
 	// GPULayers is set where the reference is too large for the GPU.
-	GPULayers           *int64
-	Sample              bool
-	Seq, Windows, Limit int64
-	Depths              []int64
-	SpeedDepths         []int64
+	GPULayers *int64
+	// Packed is set where the reference is a pack, which brings its corpus and settings.
+	Sample, Packed, PackedRetrieval bool
+	Seq, Windows, Limit             int64
+	Depths                          []int64
+	SpeedDepths                     []int64
 	// Scored is set where retrieval can be scored, and RunsOnce for a config that is not kept.
 	Scored, RunsOnce bool
 	Notes            []string
@@ -62,7 +62,11 @@ type Draft struct {
 	kept []*found
 }
 
-type entry struct{ Name, Path string }
+type entry struct {
+	Name, Path string
+	// Own is the target of a checkpoint that needs another engine than the config's.
+	Own *target
+}
 
 func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 	d = &Draft{RunsOnce: r.RunsNow, home: absolute(filepath.Dir(r.File))}
@@ -71,9 +75,9 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 		if d.Preset, err = configs.Load(r.Preset); err != nil {
 			return nil, err
 		}
-		format = map[string]model.Format{"llama.cpp": model.GGUF, "halogen": model.HGN}[d.Preset.Engine]
+		format = map[string]model.Format{"llama.cpp": model.GGUF, "halogen": model.HGN, "vllm": model.Safetensors}[d.Preset.Engine]
 		if format == "" {
-			return nil, fmt.Errorf("a folder is for llama.cpp or halogen; run `census init --preset %s` and edit its paths", r.Preset)
+			return nil, fmt.Errorf("a folder is for llama.cpp, vllm or halogen; run `census init --preset %s` and edit its paths", r.Preset)
 		}
 	}
 	models, format, err := d.findModels(ctx, r.Targets, format)
@@ -84,17 +88,24 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.chooseEngine(ctx, r, reference); err != nil {
-		return nil, err
-	}
-	if d.corpusBytes, err = d.chooseCorpus(r.Corpus); err != nil {
-		return nil, err
-	}
 	d.chooseEntries(reference, models)
+	if err := d.chooseEngines(ctx, r); err != nil {
+		return nil, err
+	}
+	d.Packed = reference.Format == model.Pack
+	d.PackedRetrieval = d.Packed && len(reference.Pack.Of(evidence.StageNiah)) > 0
+	if d.Packed && r.Corpus != "" {
+		return nil, errors.New("a pack brings its own corpus; leave out --corpus")
+	}
+	if !d.Packed {
+		if d.corpusBytes, err = d.chooseCorpus(r.Corpus); err != nil {
+			return nil, err
+		}
+	}
 	// A glob passes over a file that has only just been written, which suits a nightly run but not a check of a download.
 	if !r.RunsNow && len(r.Targets) == 1 && !reference.named && !config.Path(reference.Path).Remote() {
 		if glob := globFor(absolute(r.Targets[0]), format, d.kept); glob != "" {
-			d.Entries = []entry{d.Entries[0], {"candidates", glob}}
+			d.Entries = []entry{d.Entries[0], {Name: "candidates", Path: glob}}
 		}
 	}
 	d.fitStages()
@@ -106,7 +117,7 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 	default:
 		d.Why = fmt.Sprintf("the most precise file, at %.2f bits a weight", reference.precision)
 	}
-	if format == model.GGUF && d.Preset.GPU != config.NoGPU && r.GPU != nil {
+	if reference.Format == model.GGUF && d.Preset.GPU != config.NoGPU && r.GPU != nil {
 		d.fitReference(r.GPU(d.Preset.GPU))
 	}
 	return d, nil
@@ -122,22 +133,27 @@ func (d *Draft) chooseEntries(reference *found, models []*found) {
 			continue
 		case m.fault != nil:
 			d.Notes = append(d.Notes, m.fault.Error())
-		case m.kind != reference.kind && !m.named:
+		case m.kind != reference.kind && m.Format == reference.Format && !m.named:
 			d.Notes = append(d.Notes, m.title()+" is left out: its architecture, width or size of vocabulary is not the reference's")
 			continue
 		}
 		d.kept, named = append(d.kept, m), append(named, source.Model{Path: m.Path, Name: m.Name})
 	}
 	for i, name := range source.Names(named, "", "") {
-		d.Entries = append(d.Entries, entry{name, d.kept[i].Path})
+		d.Entries = append(d.Entries, entry{Name: name, Path: d.kept[i].Path})
 	}
 	// A candidate with a shorter context must fail, and not make the test easier for all.
 	d.Limit = reference.context
+	for _, m := range d.kept {
+		if reference.Format == model.Pack { // which does not say, but whose settings fail such a candidate
+			d.Limit = max(d.Limit, m.context)
+		}
+	}
 	if len(d.kept) == 1 {
 		d.Notes = append(d.Notes, "there is no candidate yet; put one beside the reference, or name one after it")
 	}
 	const clearlyMore = 1.1
-	if i := slices.IndexFunc(d.kept, func(m *found) bool { return m.precision > clearlyMore*reference.precision }); i >= 0 {
+	if i := slices.IndexFunc(d.kept, func(m *found) bool { return m.precision > clearlyMore*reference.precision }); i >= 0 && reference.Format != model.Pack {
 		d.Notes = append(d.Notes, d.kept[i].title()+" is more precise than the reference; if it is the one you trust, name it first")
 	}
 }

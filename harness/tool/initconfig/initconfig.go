@@ -137,7 +137,7 @@ func (d *Draft) chooseCorpus(named string) (bytes int, err error) {
 // check reads the config back, since a name may hold what YAML or ${VAR} would change.
 func (d *Draft) check(ctx context.Context, file string, text []byte) error {
 	cfg, err := config.Parse(file, text)
-	if err == nil && (string(cfg.Checkpoints[0].Path) != d.kept[0].Path || string(cfg.Corpora[0].Path) != d.corpus) {
+	if err == nil && (string(cfg.Checkpoints[0].Path) != d.kept[0].Path || !d.Packed && string(cfg.Corpora[0].Path) != d.corpus) {
 		err = errors.New("a path reads back differently")
 	}
 	if err == nil && !cfg.Checkpoints[0].Path.Remote() {

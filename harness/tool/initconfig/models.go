@@ -24,8 +24,7 @@ import (
 type found struct {
 	inspect.Headers
 	// named is set where the user gave this very file.
-	named  bool
-	format model.Format
+	named bool
 	// fault is why it cannot be the reference.
 	fault error
 	// precision is bits a weight, or for a .hgn file its size.
@@ -49,9 +48,10 @@ func (d *Draft) findModels(ctx context.Context, targets []string, format model.F
 		if err != nil {
 			return nil, "", err
 		}
+		listing = d.narrow(listing, len(targets) == 1 && format != model.Safetensors)
 		d.Notes = append(d.Notes, listing.Notices...)
 		for _, headers := range listing.Models {
-			m := &found{Headers: headers, named: listing.Single, format: model.FormatAt(headers.Path)}
+			m := &found{Headers: headers, named: listing.Single}
 			if m.named && config.Path(target).Remote() {
 				m.Path = target // and not this day's commit or blob
 			}
@@ -69,20 +69,54 @@ func (d *Draft) findModels(ctx context.Context, targets []string, format model.F
 			}
 		}
 	}
-	isHGN := func(m *found) bool { return m.format == model.HGN }
+	isHGN := func(m *found) bool { return m.Format == model.HGN }
 	if format == "" && slices.ContainsFunc(models, isHGN) {
 		format = model.HGN
 	}
+	// GGUF files and safetensors can be compared, so both are kept unless a preset is for one.
+	mixes := format == ""
 	format = cmp.Or(format, model.GGUF)
-	models = slices.DeleteFunc(models, func(m *found) bool { return !m.named && m.format != format })
+	models = slices.DeleteFunc(models, func(m *found) bool { return !m.named && m.Format != format && (!mixes || m.Folder == nil) })
 	if len(models) == 0 {
 		return nil, "", fmt.Errorf("there is no model (%s) in %s; name another folder", format, strings.Join(targets, ", "))
 	}
 	return models, format, nil
 }
 
+// narrow decides between the GGUF files in a folder and its safetensors, which are often what they were converted from.
+// A folder that is the only target stands for its GGUF files. Among others, a folder of safetensors stands for itself.
+func (d *Draft) narrow(listing inspect.Listing, prefersFiles bool) inspect.Listing {
+	isFolder := func(m inspect.Headers) bool { return m.Format == model.Safetensors }
+	files := slices.DeleteFunc(slices.Clone(listing.Models), isFolder)
+	switch i := slices.IndexFunc(listing.Models, func(m inspect.Headers) bool { return m.IsTarget }); {
+	case prefersFiles && len(files) > 0 && len(files) < len(listing.Models):
+		d.Notes = append(d.Notes, "the safetensors there are left out; to trust those, name their folder and then the GGUF files")
+		listing.Models = files
+	case i >= 0 && (!prefersFiles || len(listing.Models) == 1):
+		listing.Models, listing.Single = listing.Models[i:i+1], true
+	}
+	return listing
+}
+
+func (m *found) describeFolder() error {
+	if reasons := m.Folder.Incomplete(); len(reasons) > 0 {
+		return fmt.Errorf("%s: %s", m.Path, reasons[0])
+	}
+	totals, _ := m.Folder.Sum()
+	settings := m.Folder.Config
+	m.precision, m.context = totals.BitsPerWeight(), settings.ContextLength()
+	m.kind = fmt.Sprint(settings["model_type"], " ", settings.Number("hidden_size", "n_embd"), " ", bits.Len(uint(settings.Number("vocab_size"))))
+	return nil
+}
+
 func (m *found) describe() error {
-	if m.Err != nil || m.format == model.HGN {
+	switch {
+	case m.Err == nil && m.Folder != nil:
+		return m.describeFolder()
+	case m.Format == model.Pack:
+		return m.Err
+	}
+	if m.Err != nil || m.Format == model.HGN {
 		m.precision = float64(m.Bytes)
 		m.kind = m.halogenPreset()
 		return m.Err

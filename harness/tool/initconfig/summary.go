@@ -3,8 +3,13 @@ package initconfig
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
+
+	"census/harness/model"
 
 	"census/harness/config"
 	"census/harness/display"
@@ -19,15 +24,21 @@ const usualBytesPerToken = 4.3
 
 // Summary says what was chosen, a line for each choice.
 func (d *Draft) Summary() []string {
-	place := "in the image " + d.Preset.Image
-	if d.Programs != "" {
-		place = "on this host, from " + d.Programs
+	var lines []string
+	for _, e := range append([]entry{{Own: &d.target}}, d.Entries...) {
+		if e.Own == nil {
+			continue
+		}
+		place := "in the image " + e.Own.Preset.Image
+		if e.Own.Programs != "" {
+			place = "on this host, from " + e.Own.Programs
+		}
+		lines = append(lines, fmt.Sprintf("engine      %s, gpu %s, %s", e.Own.Preset.Engine, d.Preset.GPU, place))
 	}
-	lines := []string{
-		fmt.Sprintf("engine      %s, gpu %s, %s", d.Preset.Engine, d.Preset.GPU, place),
+	lines = append(slices.Compact(lines),
 		fmt.Sprintf("reference   %s (%s)", d.Entries[0].Name, d.Why),
 		fmt.Sprintf("candidates  %d", len(d.kept)-1),
-	}
+	)
 	if d.Sample {
 		lines = append(lines, "corpus      "+sampleCorpus+", a short sample; --corpus names a better one")
 	}
@@ -43,7 +54,7 @@ func (d *Draft) Summary() []string {
 	for _, note := range d.Notes {
 		lines = append(lines, "note        "+note)
 	}
-	if positions := d.scoredTokens() / 2; positions < stats.MinPositions && d.Preset.Engine == llamacpp.Definition.Name {
+	if positions := d.scoredTokens() / 2; positions < stats.MinPositions && d.kept[0].Format != model.HGN && !d.Packed {
 		lines = append(lines, fmt.Sprintf("warning     the text gives about %.0f scored positions, and intervals need %d; "+
 			"use one of at least %s", positions, stats.MinPositions, display.Bytes(enoughTextBytes)))
 	}
@@ -90,9 +101,28 @@ func (d *Draft) Guess(scoring, retrieval, speed bool) time.Duration {
 	}
 	for _, m := range d.kept {
 		totals, _ := gguf.Sum(m.Headers.Headers...)
-		if totals.Parameters > 0 {
+		if m.Folder != nil {
+			totals, _ = m.Folder.Sum()
+		}
+		if totals.Parameters > 0 && !d.Packed {
 			seconds += 2*float64(totals.Parameters)*read/flops + float64(m.Bytes)*(generated/bytesPerSecond+1/bytesHashedPerSecond)
 		}
 	}
 	return time.Duration(math.Ceil(seconds)) * time.Second
+}
+
+// ProgramFolders is the value of --programs that leads to the same choice, or "" where podman runs everything.
+func (d *Draft) ProgramFolders() string {
+	var folders []string
+	for _, e := range append([]entry{{Own: &d.target}}, d.Entries...) {
+		if e.Own != nil && e.Own.Programs != "" && !slices.Contains(folders, e.Own.Programs) {
+			folders = append(folders, e.Own.Programs)
+		}
+	}
+	return strings.Join(folders, string(filepath.ListSeparator))
+}
+
+// CannotServe reports whether the config's llama.cpp has no llama-server.
+func (d *Draft) CannotServe() bool {
+	return d.Preset.Engine == llamacpp.Definition.Name && d.Programs != "" && !d.Build.Serves
 }

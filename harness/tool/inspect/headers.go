@@ -3,6 +3,10 @@ package inspect
 import (
 	"context"
 
+	"census/harness/pack"
+
+	"census/harness/model/safetensors"
+
 	"golang.org/x/sync/errgroup"
 
 	"census/harness/model"
@@ -14,10 +18,15 @@ type Headers struct {
 	// Path is local, or an hf:// address at a fixed commit.
 	Path string
 	// Name is that of source.Model.
-	Name    string
-	Bytes   int64
-	Headers []*gguf.Header
-	Err     error
+	Name   string
+	Bytes  int64
+	Format model.Format
+	// A model has Headers, a Folder or a Pack, by its format. IsTarget marks a folder that was itself asked for.
+	Headers  []*gguf.Header
+	Folder   *safetensors.Model
+	Pack     *pack.Manifest
+	IsTarget bool
+	Err      error
 }
 
 // Listing is the models that a target names or holds.
@@ -40,13 +49,19 @@ func ReadHeaders(ctx context.Context, target string) (Listing, error) {
 	for i, one := range report.Models {
 		group.Go(func() error {
 			read := &models[i]
-			if model.FormatAt(one.Source) == model.HGN {
+			read.Format, read.IsTarget = one.format(), one.found.IsTarget
+			switch read.Format {
+			case model.HGN:
 				one.Files = make([]File, 1)
 				one.Files[0], read.Err = origin.stat(one.Source)
-			} else {
+			case model.Pack:
+				read.Pack, read.Err = one.readPack(ctx)
+			case model.Safetensors:
+				read.Folder, read.Err = one.readFolder(ctx, origin)
+			default:
 				read.Headers, read.Err = one.readShards(ctx, origin)
 			}
-			read.Path, read.Name, read.Bytes = one.Source, one.storedAs, one.Bytes()
+			read.Path, read.Name, read.Bytes = one.Source, one.found.Name, one.Bytes()
 			return nil
 		})
 	}

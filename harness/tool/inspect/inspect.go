@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 
+	"census/harness/pack"
+
 	"golang.org/x/sync/errgroup"
 
 	"census/harness/config"
@@ -65,6 +67,9 @@ type Model struct {
 	BitsPerWeight float64           `json:"bits_per_weight,omitempty"`
 	Geometry      *verdict.Geometry `json:"geometry,omitempty"`
 	RoPE          *verdict.RoPE     `json:"rope,omitempty"`
+	// Method, such as awq, and TrainedContext are given for safetensors.
+	Method         string `json:"quantisation_method,omitempty"`
+	TrainedContext int64  `json:"trained_context,omitempty"`
 	// TensorTypes are sorted by the room they take.
 	TensorTypes []TensorType `json:"tensor_types,omitempty"`
 
@@ -73,9 +78,8 @@ type Model struct {
 	*verdict.Prediction
 	Measured []Measurement `json:"measured,omitempty"`
 
-	err error
-	// storedAs is the model's name in Ollama's store, if it lies there.
-	storedAs string
+	err   error
+	found source.Model
 	// accessory marks a file such as a projector, which only goes with a model.
 	accessory bool
 }
@@ -96,6 +100,13 @@ type TensorType struct {
 	Bytes      int64  `json:"bytes"`
 }
 
+func (m *Model) format() model.Format {
+	if m.found.Safetensors {
+		return model.Safetensors
+	}
+	return model.FormatAt(m.Source)
+}
+
 // Bytes is the size of all the model's files.
 func (m *Model) Bytes() (bytes int64) {
 	for _, file := range m.Files {
@@ -114,9 +125,14 @@ func Inspect(ctx context.Context, target string, options Options) (*Report, erro
 	var group errgroup.Group
 	group.SetLimit(parallelModels)
 	for _, one := range report.Models {
-		if model.FormatAt(one.Source) == model.HGN {
+		switch one.format() {
+		case model.HGN:
 			one.err = one.readHGN(ctx, origin, options) // containers take turns
-		} else {
+		case model.Pack:
+			_, one.err = one.readPack(ctx)
+		case model.Safetensors:
+			group.Go(func() error { one.err = one.readSafetensors(ctx, origin); return nil })
+		default:
 			group.Go(func() error { one.err = one.readGGUF(ctx, origin, options); return nil })
 		}
 	}
@@ -152,7 +168,7 @@ var errMissingShard = errors.New("a shard is missing")
 
 // IsDamage tells a fault of a file from a failure to get at it.
 func IsDamage(err error) bool {
-	return errors.Is(err, errMissingShard) || errors.As(err, new(*gguf.FormatError))
+	return errors.Is(err, errMissingShard) || errors.Is(err, pack.ErrDamaged) || errors.As(err, new(*gguf.FormatError))
 }
 
 func (m *Model) readGGUF(ctx context.Context, origin origin, options Options) error {

@@ -26,7 +26,7 @@ import (
 
 const parallelShards = 4
 
-var formats = []model.Format{model.GGUF, model.HGN}
+var formats = []model.Format{model.GGUF, model.HGN, model.Safetensors}
 
 // TargetError is a target that is misspelt or names nothing.
 type TargetError struct{ error }
@@ -38,6 +38,8 @@ type origin interface {
 	// stat says what is known of a file without reading it.
 	stat(source string) (File, error)
 	header(ctx context.Context, source string) (*gguf.Header, error)
+	// names lists what a folder holds.
+	names(folder string) ([]string, error)
 }
 
 // locate lists a target's models.
@@ -103,9 +105,10 @@ func locateOnHub(ctx context.Context, client *hub.Client, target string) (*Repor
 }
 
 func newReport(target string, found source.Match, single bool) *Report {
-	report := &Report{Source: target, Single: single, Notices: found.Notices}
+	report := &Report{Source: target, Notices: found.Notices}
+	report.Single = single || len(found.Models) == 1 && found.Models[0].IsTarget
 	for i, name := range source.Names(found.Models, "", "") {
-		report.Models = append(report.Models, &Model{Name: name, Source: found.Models[i].Path, storedAs: found.Models[i].Name})
+		report.Models = append(report.Models, &Model{Name: name, Source: found.Models[i].Path, found: found.Models[i]})
 	}
 	return report
 }
@@ -155,13 +158,25 @@ func (disk) header(_ context.Context, source string) (*gguf.Header, error) {
 	return gguf.ReadFile(source)
 }
 
+func (disk) names(folder string) (names []string, _ error) {
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names, err
+}
+
 type repository struct {
 	client   *hub.Client
 	snapshot *hub.Snapshot
 }
 
 func (r repository) pathOf(source string) string {
-	return strings.TrimPrefix(source, r.snapshot.Address.String()+"/")
+	return strings.TrimPrefix(strings.TrimPrefix(source, r.snapshot.Address.String()), "/")
+}
+
+func (r repository) names(folder string) ([]string, error) {
+	return source.NamesIn(r.snapshot, r.pathOf(folder)), nil
 }
 
 func (r repository) stat(source string) (File, error) {
@@ -185,6 +200,8 @@ type web struct {
 	client *hub.Client
 	link   *url.URL
 }
+
+func (web) names(string) ([]string, error) { return nil, errors.ErrUnsupported }
 
 func (web) stat(source string) (File, error) {
 	name, err := url.PathUnescape(path.Base(source))

@@ -109,7 +109,7 @@ func (m *Model) notes(predict bool) []string {
 
 func (m *Model) label() string {
 	if m.Prediction == nil {
-		return ""
+		return m.Method
 	}
 	return m.Label
 }
@@ -122,6 +122,7 @@ func (m *Model) printShape(sheet *report.Sheet) {
 	}
 	fact(sheet, "architecture", m.Architecture, parameters)
 	if m.Prediction == nil {
+		fact(sheet, "context", given(m.TrainedContext, "%d tokens"))
 		return
 	}
 	g, rope := m.Geometry, m.RoPE
