@@ -102,7 +102,9 @@ func withoutPlaces(fields evidence.Fields) evidence.Fields {
 	for name, value := range shared {
 		knob, isKnob := strings.CutPrefix(name, evidence.KnobPrefix)
 		_, notANumber := strconv.Atoi(value)
-		if name != evidence.FieldPrograms && place.MatchString(value) || isKnob && knob == strings.ToUpper(knob) && notANumber != nil {
+		if name == evidence.FieldPrograms {
+			shared[name] = evidence.WithoutParts(value) // which would list all of a Python's packages
+		} else if place.MatchString(value) || isKnob && knob == strings.ToUpper(knob) && notANumber != nil {
 			shared[name] = hidden
 		}
 	}

@@ -36,7 +36,7 @@ func stemOf(file string) stem {
 	s := stem{text: path.Base(file)}
 	if shard, ok := gguf.ParseShard(s.text); ok {
 		s.text = shard.Prefix
-	} else if format := model.FormatOf(s.text); format == model.GGUF || format == model.HGN {
+	} else if format := model.FormatOf(s.text); format == model.GGUF || format == model.HGN || format == model.Pack {
 		s.text = s.text[:len(s.text)-len(format)]
 	}
 	for at := 0; ; {

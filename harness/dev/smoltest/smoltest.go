@@ -24,7 +24,19 @@ func Model(t testing.TB) string {
 	require.NoError(t, err)
 	dir, err := store.Cache(filepath.Join(cache, "census")).Dir("demo")
 	require.NoError(t, err)
-	path, err := smol.Fetch(t.Context(), dir, nil)
+	return fetched(t, func() (string, error) { return smol.Fetch(t.Context(), dir, nil) })
+}
+
+// Folder is the same model as its publisher's safetensors.
+func Folder(t testing.TB) string {
+	t.Helper()
+	testhost.Slow(t)
+	return fetched(t, func() (string, error) { return smol.Folder(t.Context(), nil) })
+}
+
+func fetched(t testing.TB, fetch func() (string, error)) string {
+	t.Helper()
+	path, err := fetch()
 	if errors.Is(err, hub.ErrUnreachable) && os.Getenv("CI") != "true" {
 		t.Skipf("no real model: %v", err)
 	}

@@ -44,7 +44,7 @@ func Fetch(ctx context.Context, dir string, progress hub.Progress) (string, erro
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	source, err := download(ctx, progress)
+	source, err := Folder(ctx, progress)
 	if err != nil {
 		return "", err
 	}
@@ -55,7 +55,8 @@ func Fetch(ctx context.Context, dir string, progress hub.Progress) (string, erro
 	return path, store.WriteFile(path, converted.Bytes(), store.Public)
 }
 
-func download(ctx context.Context, progress hub.Progress) (string, error) {
+// Folder returns the publisher's safetensors in the Hub's cache, and downloads them unless they are there.
+func Folder(ctx context.Context, progress hub.Progress) (string, error) {
 	client, err := hub.New()
 	if err != nil {
 		return "", err
