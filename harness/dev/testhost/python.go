@@ -29,13 +29,12 @@ func (h *Host) PythonImage() string {
 	mounted := h.Write("python.conf", volume+strings.Replace(string(settings), "[containers]\n", "", 1))
 	h.Env = append(h.Env, "CONTAINERS_CONF_OVERRIDE="+mounted)
 
-	image := h.base()
-	image.Changes = append(image.Changes, "ENV PATH="+bin+":/bin")
+	image := Image{Files: map[string]string{}, Changes: []string{"ENV PATH=" + bin + ":/bin"}}
 	for _, name := range []string{"libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1"} {
 		libraries, _ := filepath.Glob("/lib/*-linux-gnu/" + name) // the pattern is valid
 		for _, library := range libraries {
 			image.Files[library] = library
 		}
 	}
-	return h.shared("python", func() (string, error) { return box(h.t).Import(h.t.Context(), h.library, "census-python", image) })
+	return h.Import("census-python", image)
 }
