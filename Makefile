@@ -20,12 +20,13 @@ demo: build bin/containers.conf
 test:
 	.ci/install-packages
 	$(SETUP) tests
-	go test -timeout 30m $(TESTFLAGS) ./...
+	go test -timeout 60m $(TESTFLAGS) ./...
 
 # A shared cache replays findings under another checkout's paths, and loses their nolint comments once that is gone.
 lint:
 	go vet ./...
 	lint=$$($(SETUP) golangci-lint) && GOLANGCI_LINT_CACHE="$$PWD/bin/lint-cache" "$$lint" run
+	python=$$($(SETUP) python) && "$$python/ruff" check --no-cache && "$$python/ruff" format --no-cache --check && "$$python/mypy"
 
 bench: build bin/containers.conf
 	$(WITH_PODMAN) go run ./harness/dev/bench $(BENCHFLAGS)

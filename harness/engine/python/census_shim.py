@@ -139,7 +139,8 @@ class Transformers:
         import torch
 
         tokens = torch.tensor(padded(sequences), device=self.model.device)
-        real, outputs = self.model.get_decoder().forward, []
+        real = self.model.get_decoder().forward
+        outputs: list[Any] = []
 
         def with_hidden(hidden: Any) -> Any:
             return dataclasses.replace(outputs[0], last_hidden_state=hidden)
@@ -280,7 +281,9 @@ class Vllm:
         import vllm
 
         self.llm.collective_rpc("census_expect", args=(json.dumps(sequences),))
-        sampling = vllm.SamplingParams(max_tokens=1, temperature=0, detokenize=False, prompt_logprobs=0 if own else None)
+        sampling = vllm.SamplingParams(
+            max_tokens=1, temperature=0, detokenize=False, prompt_logprobs=0 if own else None
+        )
         replies = self.llm.generate([{"prompt_token_ids": s["tokens"]} for s in sequences], sampling, use_tqdm=False)
         self.llm.collective_rpc("census_wait")
         if not own:

@@ -235,9 +235,7 @@ func (m *loadedModel) score(ctx context.Context, pass *kl.Pass, numbers []int, p
 			return m.moved("its rows changed their length")
 		}
 		defer progress(len(f.Rows))
-		return pass.ReduceWidened(len(f.Rows), func(i int, buffer []float32) kl.Row {
-			return kl.Row{Position: f.Rows[i], Logits: f.logits(i, buffer), Floor: kl.Impossible}
-		})
+		return f.reduce(pass)
 	}
 	var sequences []sequence
 	for _, n := range numbers {

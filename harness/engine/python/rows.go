@@ -8,6 +8,8 @@ import (
 	"net"
 	"unsafe"
 
+	"census/harness/kl"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -50,6 +52,13 @@ func (f frame) logits(i int, buffer []float32) []float32 {
 	}
 	widen(unsafe.Slice((*byte)(unsafe.Pointer(&buffer[0])), 4*f.Width), row)
 	return buffer[:f.Width]
+}
+
+// reduce takes the rows' numbers for positions of a pass.
+func (f frame) reduce(pass *kl.Pass) error {
+	return pass.ReduceWidened(len(f.Rows), func(i int, buffer []float32) kl.Row {
+		return kl.Row{Position: f.Rows[i], Logits: f.logits(i, buffer), Floor: kl.Impossible}
+	})
 }
 
 // widen turns bfloat16 into float32, of which it is the upper half.

@@ -43,7 +43,7 @@ func TestEveryEngineGivesTheSameWeightsOneTable(t *testing.T) {
 	assert.Equal(t, "float32", results["cand batched"].Provenance.Effective["dtype"])
 
 	var compared comparison.Comparison
-	require.NoError(t, json.Unmarshal([]byte(r.Census("compare", "--json").Exits(0).Stdout), &compared))
+	require.NoError(t, json.Unmarshal([]byte(r.Census("compare", "--format", "json").Exits(0).Stdout), &compared))
 	require.Len(t, compared.Tables, 1)
 	engines := map[string]string{}
 	for _, row := range compared.Tables[0].Rows {
