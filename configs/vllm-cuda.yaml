@@ -18,7 +18,8 @@ checkpoints: # each a folder with config.json, tokenizer.json and the weights
 
 stages:
   ppl: {seq: 512}
-  niah: {depths: [4096, 16384], positions: [0.05, 0.5, 0.95]}
+  niah: {method: scored, depths: [4096, 16384], positions: [0.05, 0.5, 0.95]}
+  speed: {depths: [0, 4096]}
   probe: {lengths: [4096, 32768], required: [4096]}
   api: {accept: []} # the numbers of failed checks that you can live with
 

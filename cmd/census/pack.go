@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 
+	"census/harness/stage"
+
 	"github.com/spf13/cobra"
 
 	"census/harness/display"
@@ -36,11 +38,9 @@ Exit codes are those of run. A reference that fails is not packed.`,
 			if model.FormatOf(output) != model.Pack {
 				return usageError(errors.New("name the pack with -o, as in `census pack -o reference.census`; it must end in .census"))
 			}
-			selectors := []string{"verify", "settings", "ref"}
-			if !noRetrieval {
-				selectors = append(selectors, "niah")
-			}
-			return packReference(cmd, output, selectors)
+			return packReference(cmd, output, func(kind evidence.Stage) bool {
+				return slices.Contains(pack.Stages, kind) && (!noRetrieval || !slices.Contains(pack.RetrievalStages, kind))
+			})
 		},
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write the pack to `FILE`")
@@ -48,7 +48,7 @@ Exit codes are those of run. A reference that fails is not packed.`,
 	return cmd
 }
 
-func packReference(cmd *cobra.Command, output string, selectors []string) error {
+func packReference(cmd *cobra.Command, output string, wanted func(evidence.Stage) bool) error {
 	cfg, err := loadConfig(cmd)
 	if err != nil {
 		return usageError(err)
@@ -64,10 +64,11 @@ func packReference(cmd *cobra.Command, output string, selectors []string) error 
 	for i := range cfg.Corpora {
 		cfg.Corpora[i].ScoreOnly = true
 	}
-	plan, err := run.NewPlan(cmd.Context(), cfg, stages.Catalog, run.Options{Selectors: selectors, Only: []string{cfg.Reference}})
+	plan, err := run.NewPlan(cmd.Context(), cfg, stages.Catalog, run.Options{Only: []string{cfg.Reference}})
 	if err != nil {
 		return err
 	}
+	plan.Jobs = slices.DeleteFunc(plan.Jobs, func(job *stage.Job) bool { return !wanted(job.Stage) })
 	record, err := runPlan(cmd, plan, false)
 	if err != nil {
 		cmd.PrintErrln("census: nothing was packed")
@@ -75,8 +76,8 @@ func packReference(cmd *cobra.Command, output string, selectors []string) error 
 	}
 	folder := store.Results(cfg.Results)
 	var results []*evidence.Result
-	for _, entry := range record.Results {
-		if entry.Checkpoint != cfg.Reference || !slices.Contains(selectors, string(entry.Stage)) {
+	for _, entry := range record.Entries() {
+		if entry.Checkpoint != cfg.Reference || !wanted(entry.Stage) || entry.Result == "" {
 			continue
 		}
 		result, err := folder.Result(entry.Key, entry.Result)

@@ -30,7 +30,10 @@ const (
 )
 
 // Stages are those whose results hold on any machine, and can therefore be packed.
-var Stages = []evidence.Stage{evidence.StageVerify, evidence.StageSettings, evidence.StageRef, evidence.StageNiah}
+var Stages = append([]evidence.Stage{evidence.StageVerify, evidence.StageSettings, evidence.StageRef}, RetrievalStages...)
+
+// RetrievalStages are those of them that a pack may do without.
+var RetrievalStages = []evidence.Stage{evidence.StageNiah, "replies"}
 
 // artifacts are all that a pack may hold beside dumps. None of them quotes the corpus or names a path.
 var artifacts = []string{evidence.ArtifactPositions, evidence.ArtifactSettings}

@@ -73,17 +73,17 @@ func (s site) rows() map[string]*comparison.Row {
 
 func TestAPackGivesAnotherMachineTheSameTable(t *testing.T) {
 	publisher := newSite(t, prose)
-	publisher.Write("cellar/corpus.txt", prose)
-	const stages = "stages: {ppl: {seq: 64, windows: 20, score: all}, niah: {depths: [700], positions: [0.5]}}"
-	publisher.configure("base.gguf", "corpus: cellar/corpus.txt\n"+stages+
-		"\nknobs: {threads: 1, MY_TOKEN: hunter2, MY_SERVER: build-seven, MY_FOLDER: /srv/cellar}")
+	publisher.Write("clients/corpus.txt", prose)
+	const stages = "stages: {ppl: {seq: 64, windows: 20, score: all}, niah: {method: scored, depths: [2048], haystacks: 3}}"
+	publisher.configure("base.gguf", "corpus: clients/corpus.txt\n"+stages+
+		"\nknobs: {threads: 1, MY_TOKEN: hunter2, MY_SERVER: build-seven, MY_FOLDER: /srv/clients}")
 	publisher.Census("run", "ref", "cand").Exits(1)
 	assert.Contains(t, publisher.Census("pack", "-o", "base.census").Exits(0).Stdout, "The scored text can be rebuilt from it")
 	packed, err := os.ReadFile(publisher.Path("base.census"))
 	require.NoError(t, err)
 	hostname, err := os.Hostname()
 	require.NoError(t, err)
-	for _, private := range []string{"cellar", "hunter2", "build-seven", publisher.Dir, "/var/", `"` + hostname + `"`} {
+	for _, private := range []string{"clients", "hunter2", "build-seven", publisher.Dir, "/var/", `"` + hostname + `"`} {
 		assert.False(t, bytes.Contains(packed, []byte(private)), private)
 	}
 	theirs := publisher.rows()
@@ -105,6 +105,7 @@ func TestAPackGivesAnotherMachineTheSameTable(t *testing.T) {
 		assert.Equal(t, theirs["base"].Metrics[evidence.PPL], ours["base"].Metrics[evidence.PPL])
 		assert.Equal(t, theirs["base"].Subject.Files, ours["base"].Subject.Files)
 		assert.NotEmpty(t, ours["base"].Cases)
+		assert.Greater(t, ours["noisy"].Metrics["niah.needle_kl"]+ours["noisy"].Metrics["needle_kl"], 0.0)
 		assert.NotNil(t, ours["noisy"].Retrieval, "retrieval is paired with the pack's")
 		for _, entry := range user.Census("run", "all", "--json").Record().Results {
 			assert.True(t, entry.Reused, entry.JobName())

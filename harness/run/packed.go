@@ -101,7 +101,11 @@ func (p *packedReference) lendSettings(cfg *config.Config) {
 		}
 	}
 	lend(evidence.StageRef, "ppl", false, "seq", "score", "windows")
-	lend(evidence.StageNiah, "niah", false, "method", "haystacks")
+	lend(evidence.StageNiah, "niah", false, "haystacks")
+	// Only scored retrieval has a count of haystacks.
+	if niah := p.Find(evidence.StageNiah, ""); niah != nil && niah.Protocol["haystacks"] != "" {
+		cfg.Default("niah", "method", false, "scored")
+	}
 	lend(evidence.StageNiah, "niah", true, "depths", "positions")
 }
 
@@ -156,7 +160,7 @@ func (p *packedReference) replace(cfg *config.Config, job *stage.Job) bool {
 		return false
 	}
 	job.Packed, job.Protocol, job.Target, job.Needs = stored, stored.Protocol, p.target, stage.NeedsFiles
-	job.Precondition, job.Anchor, job.Outdated, job.DumpBytes = job.Stage != evidence.StageNiah, false, nil, nil
+	job.Precondition, job.Anchor, job.Outdated, job.DumpBytes = !slices.Contains(pack.RetrievalStages, job.Stage), false, nil, nil
 	if stored.Scoring != nil && stored.Scoring.Dump != "" {
 		job.DumpBytes = func(int64) int64 { return stored.Scoring.DumpBytes }
 	}

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"text/template"
 
+	"census/harness/engine/python"
+
 	"census/harness/evidence"
 
 	"census/configs"
@@ -188,7 +190,7 @@ func (d *Draft) fitStages() {
 	if d.Scored {
 		d.Depths[0] = max(d.Depths[0], leastScoredDepth) // A scored depth includes its answers.
 	}
-	if d.Programs == "" || d.Build.Serves {
+	if d.Preset.Engine != python.Transformers.Name && d.Preset.Engine != python.MLX.Name && !d.CannotServe() {
 		d.SpeedDepths = d.within(speed.Depths)
 	}
 }
