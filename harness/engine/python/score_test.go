@@ -29,10 +29,10 @@ func TestEveryEngineGivesTheSameWeightsOneTable(t *testing.T) {
 	r.addFolder("base", random(toy.Options{Shards: 2}))
 	r.addFile("file", random(toy.Options{}), exactLlama)
 	r.on("mlx", "mlx", "base", nil)
-	r.on("vllm", "batched", "base", nil)
+	r.on("vllm", "batched", "base", config.Knobs{"dtype": "float32"})
 	// A batch that is shorter than a window cuts it in pieces.
 	r.on("mlx", "mlx in pieces", "base", config.Knobs{"batch-size": "20"})
-	r.on("vllm", "in pieces", "base", config.Knobs{"max-num-batched-tokens": "20"})
+	r.on("vllm", "in pieces", "base", config.Knobs{"dtype": "float32", "max-num-batched-tokens": "20"})
 
 	results := r.run(0, "ref", "cand")
 	for _, job := range []string{"floor base", "cand file", "cand mlx", "cand batched", "cand mlx in pieces", "cand in pieces"} {

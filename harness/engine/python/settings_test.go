@@ -1,6 +1,7 @@
 package python_test
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
@@ -115,7 +116,7 @@ func TestAFileThatCutsTextOtherwiseThanItsFolderFails(t *testing.T) {
 	sound, err := os.ReadFile(smoltest.Model(t))
 	require.NoError(t, err)
 	name := []byte("\x06\x00\x00\x00\x00\x00\x00\x00smollm")
-	require.Contains(t, string(sound[:1<<16]), string(name))
+	require.True(t, bytes.Contains(sound, name))
 	r.Write("wrong.gguf", strings.Replace(string(sound), string(name), string(name[:8])+"tekken", 1))
 	r.on("transformers", "base", smoltest.Folder(t), nil)
 	r.on("llama.cpp", "sound", smoltest.Model(t), nil)
