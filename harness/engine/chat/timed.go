@@ -30,6 +30,11 @@ func (c *Client) AskTimed(ctx context.Context, prompt string, maxTokens int) (Ti
 	}
 	body["ignore_eos"], body["stream"], body["stream_options"] = true, true, Body{"include_usage": true}
 	timed, err := c.askTimed(ctx, prompt, body)
+	if refusal, refused := errors.AsType[*Refusal](err); refused && c.Llama && refusal.Status == http.StatusOK {
+		// Past its end a model may write what is not UTF-8, and llama-server then breaks off the stream.
+		delete(body, "ignore_eos")
+		return c.askTimed(ctx, prompt, body)
+	}
 	if c.Llama || !mayBeAboutTheRequest(err) {
 		return timed, err
 	}
