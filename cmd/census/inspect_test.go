@@ -71,11 +71,11 @@ func TestInitWritesAConfigThatRunsAndInspectShowsItsResults(t *testing.T) {
 	h.Census("init", dir+"/m-F32.gguf", dir, "--preset", "llama.cpp-cpu", "--image", image).Exits(0)
 	record := h.Census("run", "all", "--json").Exits(0).Record()
 	assert.Equal(t, evidence.VerdictPass, record.Verdict)
-	assert.Len(t, record.Results, 6)
+	assert.Len(t, record.Results, 10)
 
 	const second = dir + "/m-F32-noisy-00002-of-00002.gguf"
 	measured := inspected(t, h, second).Measured
-	require.Len(t, measured, 3)
+	require.Len(t, measured, 5)
 	assert.Positive(t, measured[0].Metrics[evidence.KLMean])
 	assert.Contains(t, h.Census("inspect", dir).Exits(0).Stdout, "F32-noisy cand: ok")
 
