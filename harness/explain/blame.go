@@ -110,7 +110,7 @@ func (q *inquiry) blameWeights(groups []*group, count int) {
 	// A group stands out if it is damaged in a model that mostly is not, or has far more of the loss than of the weights.
 	const outOfProportion, standingShare = 5, 0.4
 	unusual := set(q.tensors).unusual()
-	isRevision := 3*len(unusual) > len(q.Candidate)
+	isRevision := q.isMostOfTheModel(unusual)
 	var standing []*group
 	damaged := false
 	for _, g := range groups[:count] {

@@ -74,7 +74,8 @@ func (q *inquiry) searchTensors(ctx context.Context) error {
 		q.Culprits = append(q.Culprits, g.culprit())
 	}
 	q.blameWeights(groups, count)
-	if q.Blame != evidence.BlameTensors && q.Blame != evidence.BlameEven {
+	// No recipe mends a back end, and a fine-tune is meant to differ.
+	if q.Blame != evidence.BlameTensors && q.Blame != evidence.BlameEven || q.isMostOfTheModel(set(q.tensors).unusual()) {
 		return nil
 	}
 	return q.advise(ctx, groups)
@@ -141,12 +142,15 @@ func (q *inquiry) suspects() set {
 	slices.Sort(errs)
 	isSuspect := func(t *tensor) bool { return t.finding.Unusual || t.error() > coarser*errs[len(errs)/2] }
 	for _, suspects := range []set{all.where(isSuspect), all.unusual()} {
-		if 3*len(suspects) <= len(q.Candidate) {
+		if !q.isMostOfTheModel(suspects) {
 			return suspects
 		}
 	}
 	return nil
 }
+
+// isMostOfTheModel goes by a third, since many of a model's tensors are small norms that never differ.
+func (q *inquiry) isMostOfTheModel(s set) bool { return 3*len(s) > len(q.Candidate) }
 
 func (q *inquiry) measure(ctx context.Context, sets []set) (groups []*group, err error) {
 	for _, s := range sets {

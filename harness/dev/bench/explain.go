@@ -224,7 +224,7 @@ func (b *bench) followAdvice(three, sound *evidence.Explanation) (lines []line, 
 		}
 		log.Printf("  %s: advice %q", one.name, advice.Arguments)
 		err := cmp.Or(b.quantiseWith("advised", slices.Concat(advice.Arguments, one.recipe)),
-			b.configure(b.explainSettings(judgeWindows), "F16", one.name, "advised"))
+			b.writeConfig(b.explainSettings(judgeWindows), "F16", one.name, "advised"))
 		if err != nil {
 			return nil, err
 		}

@@ -89,7 +89,7 @@ func match(a, b []Tensor) (findings []Finding, pairs []*pair) {
 		if first.RowLength() != second.RowLength() || first.Rows() != second.Rows() {
 			finding.flag(Reshaped, "its shape is %v, and A's is %v", second.Shape, first.Shape)
 		} else if first.IsDecodable() && second.IsDecodable() {
-			pairs = append(pairs, &pair{a: first, b: second, finding: finding})
+			pairs = append(pairs, &pair{a: first.withShortRows(), b: second.withShortRows(), finding: finding})
 		}
 	}
 	for _, tensor := range b {
@@ -104,10 +104,13 @@ func match(a, b []Tensor) (findings []Finding, pairs []*pair) {
 
 // findSwaps looks among A's tensors for the weights of each tensor of B that is not its own.
 func findSwaps(pairs []*pair) {
-	for _, p := range pairs {
-		if !slices.Contains([]Kind{Unrelated, Moved, Permuted}, p.finding.Kind) {
-			continue
-		}
+	// A fine-tune of a model with 40,000 experts' tensors must not have each compared with each.
+	const mostSought = 256
+	sought := slices.DeleteFunc(slices.Clone(pairs), func(p *pair) bool {
+		return !slices.Contains([]Kind{Unrelated, Moved, Permuted}, p.finding.Kind)
+	})
+	slices.SortStableFunc(sought, func(x, y *pair) int { return cmp.Compare(*y.finding.Error, *x.finding.Error) })
+	for _, p := range sought[:min(len(sought), mostSought)] {
 		// Vectors such as norms are alike in every layer, so the other tensor must be much the nearer.
 		const nearer = 16
 		least := distance(p.markA, p.markB) / nearer

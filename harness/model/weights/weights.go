@@ -41,7 +41,17 @@ func (t Tensor) Rows() int64 { return t.Elements() / max(1, t.RowLength()) }
 
 // IsDecodable reports whether census can turn the tensor's rows into numbers.
 func (t Tensor) IsDecodable() bool {
-	return t.Type.Decode != nil && t.Elements() > 0 && t.Type.Fits(t.RowLength())
+	return t.Type.Decode != nil && t.Elements() > 0 && t.Type.Fits(t.RowLength()) &&
+		t.Type.Bytes(t.Elements()) <= t.Data.Size()
+}
+
+// withShortRows views a flattened tensor as many rows, since a row is held in memory whole.
+func (t Tensor) withShortRows() Tensor {
+	const longest, largestBlock = 1 << 17, 256
+	for t.RowLength() > longest && t.RowLength()%(2*largestBlock) == 0 {
+		t.Shape = []int64{t.RowLength() / 2, 2 * t.Rows()}
+	}
+	return t
 }
 
 func (t Tensor) rowBytes() int64 { return t.Type.Bytes(t.RowLength()) }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -92,4 +93,20 @@ func TestSafetensors(t *testing.T) {
 	assert.ErrorContains(t, err, "only 2 of 3 shards")
 	_, err = diff.Compare(t.Context(), base, rig{t: t, dir: t.TempDir()}.toy("toy", toy.Shape{}, toy.Options{}), noLlama)
 	assert.ErrorAs(t, err, new(diff.UsageError))
+}
+
+func TestALoneFileWithOneFlatTensor(t *testing.T) {
+	const length = 1 << 20
+	values := slices.Repeat([]float32{1, -2}, length/2)
+	header := fmt.Sprintf(`{"flat": {"dtype": "F16", "shape": [%d], "data_offsets": [0, %d]}}`, length, 2*length)
+	file := func() []byte {
+		return slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), []byte(header), weights.F16.Encode(values, length))
+	}
+	files := map[string][]byte{"a.safetensors": file()}
+	clear(values[length-100:])
+	files["b.safetensors"] = file()
+	dir := write(t, files)
+	report, err := diff.Compare(t.Context(), filepath.Join(dir, "a.safetensors"), filepath.Join(dir, "b.safetensors"), noLlama)
+	require.NoError(t, err)
+	assert.Equal(t, weights.Damaged, report.Tensors[0].Kind)
 }

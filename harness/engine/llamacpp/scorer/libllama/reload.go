@@ -16,16 +16,15 @@ func (c *Context) Close() error {
 	if err := c.model.library.free("llama_free", c.pointer); err != nil {
 		return err
 	}
-	return c.model.Close()
+	err := c.model.library.free("llama_model_free", c.model.pointer)
+	_ = c.model.library.free("malloc_trim", 0) // only glibc has it, and needs it to give the memory back
+	return err
 }
 
-// Close frees a model that has no context.
-func (m *Model) Close() error { return m.library.free("llama_model_free", m.pointer) }
-
-func (l *Library) free(function string, pointer uintptr) error {
+func (l *Library) free(function string, argument uintptr) error {
 	address, err := l.symbol(function)
 	if err == nil {
-		purego.SyscallN(address, pointer)
+		purego.SyscallN(address, argument)
 	}
 	return err
 }
