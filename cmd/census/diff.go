@@ -50,7 +50,9 @@ Exit codes: 0 compared, whatever differs; 1 a file is cut short or malformed; 2 
 			switch {
 			case inspect.IsDamage(err), errors.As(err, new(diff.DamageError)):
 				return exitStatus{exitFailed, err}
-			case errors.As(err, new(diff.UsageError)), errors.As(err, new(inspect.TargetError)), errors.Is(err, hub.ErrNotFound):
+			case errors.As(err, new(diff.UsageError)),
+				errors.As(err, new(inspect.TargetError)),
+				errors.Is(err, hub.ErrNotFound):
 				return usageError(err)
 			case err != nil:
 				return err
@@ -61,7 +63,12 @@ Exit codes: 0 compared, whatever differs; 1 a file is cut short or malformed; 2 
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&programs, "programs", "", "`FOLDER` of the llama.cpp that decodes quantised tensors (default: the one on PATH)")
+	flags.StringVar(
+		&programs,
+		"programs",
+		"",
+		"`FOLDER` of the llama.cpp that decodes quantised tensors (default: the one on PATH)",
+	)
 	flags.BoolVar(&detail, "detail", false, "list every tensor")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd

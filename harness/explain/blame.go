@@ -50,8 +50,9 @@ func (q *inquiry) trySettings(ctx context.Context) error {
 		shares[i].Share >= mostShare*together.Share {
 		blamed = shares[i]
 	}
-	q.conclude(evidence.BlameSetting, "The cause is a setting, not a weight: with the reference's %s, %s of the KL goes away. "+
-		"Correct that, and then explain what is left.", strings.Join(blamed.Keys, " and "), percent(blamed.Share))
+	q.conclude(evidence.BlameSetting, "The cause is a setting, not a weight: "+
+		"with the reference's %s, %s of the KL goes away. Correct that, and then explain what is left.",
+		strings.Join(blamed.Keys, " and "), percent(blamed.Share))
 	return nil
 }
 
@@ -107,7 +108,7 @@ func (q *inquiry) tryCPU(ctx context.Context) error {
 
 // blameWeights concludes from the groups, of which the first count are the culprits.
 func (q *inquiry) blameWeights(groups []*group, count int) {
-	// A group stands out if it is damaged in a model that mostly is not, or has far more of the loss than of the weights.
+	// A group stands out if it is damaged in an otherwise sound model, or has far more loss than its size explains.
 	const outOfProportion, standingShare = 5, 0.4
 	unusual := set(q.tensors).unusual()
 	isRevision := q.isMostOfTheModel(unusual)
@@ -122,7 +123,8 @@ func (q *inquiry) blameWeights(groups []*group, count int) {
 	switch {
 	case damaged || totalShare(standing) >= standingShare:
 		first := standing[0]
-		q.conclude(evidence.BlameTensors, "The loss is concentrated: putting back the reference's %s (%s here) removes %s of the KL.",
+		q.conclude(evidence.BlameTensors, "The loss is concentrated: "+
+			"putting back the reference's %s (%s here) removes %s of the KL.",
 			weights.Fold(first.names()), first.describe(), percent(first.Share))
 	case q.isSurprising() && q.CPUShare == nil:
 		q.conclude(evidence.BlameBackend, "%s, and no few tensors account for it. Suspect the back end. "+
@@ -131,11 +133,12 @@ func (q *inquiry) blameWeights(groups []*group, count int) {
 		q.conclude(evidence.BlameUnknown, "%s, on the CPU too, and no few tensors account for it. "+
 			"Try another build of llama.cpp, and measure the reference on the CPU.", surprise)
 	case totalShare(groups) < standingShare:
-		q.conclude(evidence.BlameUnknown, "No group of tensors wins back much by itself, as when several are each enough to "+
-			"spoil the model. `census diff` lists the %d whose weights are unusual.", len(unusual))
+		q.conclude(evidence.BlameUnknown, "No group of tensors wins back much by itself, "+
+			"as when several are each enough to spoil the model. "+
+			"`census diff` lists the %d whose weights are unusual.", len(unusual))
 	case isRevision:
-		q.conclude(evidence.BlameEven, "The loss is spread evenly. Most tensors differ by more than their types explain, "+
-			"as in a fine-tune or another revision.")
+		q.conclude(evidence.BlameEven, "The loss is spread evenly. "+
+			"Most tensors differ by more than their types explain, as in a fine-tune or another revision.")
 	default:
 		q.conclude(evidence.BlameEven, "The loss is spread evenly, as in a sound file: no few tensors account for it.")
 	}

@@ -75,7 +75,8 @@ func (q *inquiry) searchTensors(ctx context.Context) error {
 	}
 	q.blameWeights(groups, count)
 	// No recipe mends a back end, and a fine-tune is meant to differ.
-	if q.Blame != evidence.BlameTensors && q.Blame != evidence.BlameEven || q.isMostOfTheModel(set(q.tensors).unusual()) {
+	blamesWeights := q.Blame == evidence.BlameTensors || q.Blame == evidence.BlameEven
+	if !blamesWeights || q.isMostOfTheModel(set(q.tensors).unusual()) {
 		return nil
 	}
 	return q.advise(ctx, groups)
@@ -110,9 +111,12 @@ func (q *inquiry) rank(ctx context.Context, culprits []*group) error {
 
 // tiedForFirst keeps the first of some sorted groups, and those that it does not clearly beat, window by window.
 func tiedForFirst(groups []*group) []*group {
+	if len(groups) == 0 || len(groups[0].set) > 1 || groups[0].Share < splitShare {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Clone(groups), func(g *group) bool {
 		lead := stats.PortionRemoved(g.sums, groups[0].sums)
-		return len(groups[0].set) > 1 || groups[0].Share < splitShare || len(g.set) > 1 || lead.Low != nil && *lead.Low > 0
+		return len(g.set) > 1 || lead.Low != nil && *lead.Low > 0
 	})
 }
 

@@ -164,7 +164,8 @@ func mapCell(e *evidence.Explanation, role string, from, to int) (c cell) {
 			prefix = "~"
 		}
 		// A culprit has been measured on more windows since.
-		if i := slices.IndexFunc(e.Culprits, func(c evidence.Culprit) bool { return slices.Equal(c.Tensors, group.Tensors) }); i >= 0 {
+		isSame := func(c evidence.Culprit) bool { return slices.Equal(c.Tensors, group.Tensors) }
+		if i := slices.IndexFunc(e.Culprits, isSame); i >= 0 {
 			group = e.Culprits[i]
 		}
 		tried = true
@@ -190,7 +191,8 @@ func factsOfExplanation(e *evidence.Explanation) []fact {
 		facts = append(facts, fact{"weights", weights.Fold(culprit.Tensors) + ": " + culprit.Weights})
 	}
 	for _, setting := range e.Settings {
-		facts = append(facts, fact{"setting", strings.Join(setting.Keys, " and ") + ": " + spellPortion(setting.Portion) + " of the KL"})
+		keys := strings.Join(setting.Keys, " and ")
+		facts = append(facts, fact{"setting", keys + ": " + spellPortion(setting.Portion) + " of the KL"})
 	}
 	for _, note := range e.Notes {
 		facts = append(facts, fact{"note", note})
@@ -200,8 +202,9 @@ func factsOfExplanation(e *evidence.Explanation) []fact {
 		if len(a.Arguments) == 0 {
 			how = "quantise it again from the reference, with the same recipe"
 		}
-		facts = append(facts, fact{"advice", fmt.Sprintf("%s. In a trial, that won back %s of the KL and left %s, for %s",
-			how, spellPortion(a.Portion), Number(evidence.KLMean, a.KL), growth(a.Bytes))})
+		text := fmt.Sprintf("%s. In a trial, that won back %s of the KL and left %s, for %s",
+			how, spellPortion(a.Portion), Number(evidence.KLMean, a.KL), growth(a.Bytes))
+		facts = append(facts, fact{"advice", text})
 	}
 	return facts
 }
@@ -212,5 +215,6 @@ func explainHint(row *comparison.Row, job comparison.Job) []finding {
 		return nil
 	}
 	command := display.Shell("census", "run", "explain", "--only", job.Checkpoint)
-	return []finding{{Tone: quiet, stage: string(job.Stage), text: "to find which tensors or settings cause this, run `" + command + "`"}}
+	text := "to find which tensors or settings cause this, run `" + command + "`"
+	return []finding{{Tone: quiet, stage: string(job.Stage), text: text}}
 }

@@ -1,14 +1,12 @@
 package run
 
 import (
-	"slices"
-
 	"census/harness/stage"
 )
 
 // removeTriggersOfNamedJobs lets a job that was asked for by name run whatever comes of the others.
 func (p *Plan) removeTriggersOfNamedJobs() {
-	named := slices.DeleteFunc(slices.Clone(p.Options.Selectors), func(selector string) bool { return selector == stage.All })
+	named := filter(p.Options.Selectors, func(selector string) bool { return selector != stage.All })
 	for _, job := range p.Jobs {
 		if stage.Overlap(job.Selectors, named) {
 			job.Trigger = nil

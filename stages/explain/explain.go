@@ -72,11 +72,16 @@ func newJob(request stage.Request, cand *stage.Job, settings Settings) (*stage.J
 	}
 	measure := func(ctx context.Context, m *stage.Measurement) (err error) {
 		if len(m.Second) == 0 {
-			return evidence.Problemf(evidence.CauseBadInput, "explain puts the reference's tensors back, and %s is gone", reference.Path).
+			return evidence.Problemf(evidence.CauseBadInput,
+				"explain puts the reference's tensors back, and %s is gone", reference.Path).
 				Then("put the file back")
 		}
 		m.Result.Explanation, err = explainer.Explain(ctx, m.Session, engine.ExplainRequest{
-			Corpus: m.Corpus, Dump: m.Dump, Reference: reference, ReferenceFiles: m.Second, Windows: int(settings.Windows),
+			Corpus:         m.Corpus,
+			Dump:           m.Dump,
+			Reference:      reference,
+			ReferenceFiles: m.Second,
+			Windows:        int(settings.Windows),
 		})
 		return err
 	}

@@ -41,7 +41,11 @@ func newRig(t *testing.T, h *testhost.Host, build int, options toy.Options) *rig
 	require.NoError(t, err)
 	r.quantise(source, "base.gguf", "F16")
 	r.quantise("base.gguf", "sound.gguf", "Q8_0")
-	r.Planter, err = faults.Open(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), r.Path("base.gguf"), r.Path("sound.gguf"))
+	r.Planter, err = faults.Open(
+		testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)),
+		r.Path("base.gguf"),
+		r.Path("sound.gguf"),
+	)
 	require.NoError(t, err)
 	r.Host.Write("corpus.txt", corpus.Text[:1100])
 	return r
@@ -62,8 +66,12 @@ func (r *rig) plant(name string, plants ...faults.Plant) {
 
 // configure takes each candidate as its name, or as a line of the config.
 func (r *rig) configure(explain string, candidates ...string) {
-	text := fmt.Sprintf("engine: llama.cpp\n%s\ncache: cache\ncorpus: corpus.txt\nknobs: {threads: 1}\nreference: base\n"+
-		"gates: {kl_mean: {max: 0.02}}\nstages: {ppl: {seq: 128}, %s}\ncheckpoints:\n", r.place, explain)
+	text := fmt.Sprintf(
+		"engine: llama.cpp\n%s\ncache: cache\ncorpus: corpus.txt\nknobs: {threads: 1}\nreference: base\n"+
+			"gates: {kl_mean: {max: 0.02}}\nstages: {ppl: {seq: 128}, %s}\ncheckpoints:\n",
+		r.place,
+		explain,
+	)
 	for _, name := range append(candidates, "base") {
 		if !strings.Contains(name, ":") {
 			name = fmt.Sprintf("%s: {path: %[1]s.gguf, accept: dead_model}", name) // random weights predict nothing
@@ -102,7 +110,8 @@ func (r *rig) explain() map[string]*evidence.Explanation {
 }
 
 func (r *rig) klOf(name string) float64 {
-	return entriesOf(r.Census("run", "cand", "--only", name, "--json").Record(), evidence.StageCand)[name].Metrics[evidence.KLMean]
+	run := r.Census("run", "cand", "--only", name, "--json").Record()
+	return entriesOf(run, evidence.StageCand)[name].Metrics[evidence.KLMean]
 }
 
 const victim = "blk.1.ffn_down.weight"
@@ -114,7 +123,8 @@ func TestTheCulpritIsFoundAndItsShareIsWhatRestoringItWins(t *testing.T) {
 	r.plant("restored", faults.Plant{Name: victim, Fault: faults.Keep, As: r.Reference.Tensors[0].Type}, minor)
 	r.configure("", "bad", "restored")
 	r.Census("run", "ref").Exits(0)
-	entry := entriesOf(r.Census("run", "explain", "--only", "bad", "--json").Exits(0).Record(), evidence.StageExplain)["bad"]
+	run := r.Census("run", "explain", "--only", "bad", "--json").Exits(0).Record()
+	entry := entriesOf(run, evidence.StageExplain)["bad"]
 
 	require.Len(t, entry.Culprits, 2)
 	first, found := entry.Culprits[0], r.result(entry).Explanation
@@ -168,7 +178,11 @@ func TestLossesThatAreNoTensorsFault(t *testing.T) {
 	assert.Contains(t, found["rope"].Summary, "with the reference's llama.rope.freq_base, ")
 	assert.Empty(t, found["rope"].Culprits)
 	assert.Contains(t, found["cache"].Summary, "The cause is a setting, not a weight: with the reference's knobs, ")
-	assert.Empty(t, r.Run("grep", "-rl", "--include=*.json", r.Dir, "results").Stdout, "a result names a folder of this host")
+	assert.Empty(
+		t,
+		r.Run("grep", "-rl", "--include=*.json", r.Dir, "results").Stdout,
+		"a result names a folder of this host",
+	)
 }
 
 func TestAWholeCensusExplainsOnlyWhatFailsAKLGate(t *testing.T) {
@@ -232,6 +246,8 @@ func TestTooLittleDiskIsRefusedBeforeAnythingStarts(t *testing.T) {
 	r.configure("", "sound")
 	require.NoError(t, os.Mkdir(r.Path("cache"), 0o700))
 	const script = `mount -t tmpfs -o size=3m tmpfs cache && "$0" run ref >&2 && "$0" run explain`
-	output := r.Run(testhost.Program(t, "unshare"), "--mount", "--map-root-user", "sh", "-c", script, testhost.Census(t)).Exits(3)
+	output := r.Run(testhost.Program(t, "unshare"),
+		"--mount", "--map-root-user", "sh", "-c", script, testhost.Census(t)).
+		Exits(3)
 	assert.Regexp(t, `explain needs 4\.\d+ MiB under the cache`, output.Stderr)
 }

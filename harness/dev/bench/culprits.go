@@ -30,7 +30,10 @@ var faultKinds = []struct {
 		const layers = 30
 		place := weights.PlaceOf(victim.Name)
 		other := fmt.Sprintf("blk.%d.%s.weight", (place.Layer+1+random.IntN(layers-1))%layers, place.Role)
-		return []faults.Plant{{Name: victim.Name, From: other, Fault: faults.Keep}, {Name: other, From: victim.Name, Fault: faults.Keep}}
+		return []faults.Plant{
+			{Name: victim.Name, From: other, Fault: faults.Keep},
+			{Name: other, From: victim.Name, Fault: faults.Keep},
+		}
 	}},
 	{"zeroed", only(faults.Zero)},
 	{"permuted", only(faults.Interleave(64))},
@@ -100,17 +103,33 @@ func (b *bench) culprits() ([]line, error) {
 			right++
 		}
 		windows += found.WindowsScored
-		log.Printf("  seed %d, %s in %s: right %t; KL %.3f, first %s with %.0f%%; the judge has %s", seed, strings.Join(kinds, " and "),
-			bases[seed%len(bases)], isRight, found.KL, first.Tensors, 100*first.Share, left)
+		log.Printf(
+			"  seed %d, %s in %s: right %t; KL %.3f, first %s with %.0f%%; the judge has %s",
+			seed,
+			strings.Join(kinds, " and "),
+			bases[seed%len(bases)],
+			isRight,
+			found.KL,
+			first.Tensors,
+			100*first.Share,
+			left,
+		)
 	}
 	return []line{
-		{work: "Seeded files whose first culprit is right", census: fmt.Sprintf("%d of %d", right, b.seeds), target: "19 of 20"},
+		{
+			work:   "Seeded files whose first culprit is right",
+			census: fmt.Sprintf("%d of %d", right, b.seeds),
+			target: "19 of 20",
+		},
 		{work: "Windows scored for each, on average", census: fmt.Sprint(windows / max(1, b.seeds))},
 	}, nil
 }
 
 func (b *bench) explainPlanted(planter faults.Planter, plants []faults.Plant) (*evidence.Explanation, error) {
-	err := cmp.Or(planter.Write(b.path("faulty.gguf"), plants...), b.writeConfig(b.explainSettings(explainWindows), "F16", "faulty"))
+	err := cmp.Or(
+		planter.Write(b.path("faulty.gguf"), plants...),
+		b.writeConfig(b.explainSettings(explainWindows), "F16", "faulty"),
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -33,10 +33,21 @@ type explainOptions struct {
 }
 
 func (o *explainOptions) explainFlags() {
-	flag.StringVar(&o.llama, "programs", "", "for the comparisons that run on the host, such as explain and speed: a llama.cpp's folder; the default is the demo's")
+	flag.StringVar(&o.llama, "programs", "", "for the comparisons that run on the host, such as explain and speed: "+
+		"a llama.cpp's folder; the default is the demo's")
 	flag.IntVar(&o.window, "seq", seq, "for explain and culprits: tokens in a window")
-	flag.IntVar(&o.passWindows, "windows", 0, "for explain: windows in the cand pass that it is timed against; 0 is all")
-	flag.IntVar(&o.threads, "threads", 0, "for explain, culprits and scored retrieval: llama.cpp's threads; 0 is one per core")
+	flag.IntVar(
+		&o.passWindows,
+		"windows",
+		0,
+		"for explain: windows in the cand pass that it is timed against; 0 is all",
+	)
+	flag.IntVar(
+		&o.threads,
+		"threads",
+		0,
+		"for explain, culprits and scored retrieval: llama.cpp's threads; 0 is one per core",
+	)
 	flag.IntVar(&o.seeds, "seeds", 20, "for culprits: faulty files to explain")
 }
 
@@ -91,7 +102,8 @@ func (b *bench) watched(args ...string) (stdout []byte, used cost, err error) {
 			if !json.Valid(out.Bytes()) {
 				return nil, used, fmt.Errorf("census: %w\n%s", err, &stderr)
 			}
-			used.seconds, used.memory = time.Since(started).Seconds(), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10
+			used.seconds = time.Since(started).Seconds()
+			used.memory = cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10
 			return out.Bytes(), used, nil
 		}
 	}
@@ -195,16 +207,28 @@ func (b *bench) explain() ([]line, error) {
 		// The peer would score 250 windows for each of the model's 211 matrices.
 		const peerWindows = 250 * 211
 		peerSeconds := peerWindows * passCost.seconds / float64(pass.Scoring.Sequences)
-		lines = append(lines,
+		lines = append(
+			lines,
 			line{work: name + ": first culprit", census: fmt.Sprintf("%s, %.0f%%; blame: %s",
 				weights.Fold(found.Culprits[0].Tensors), 100*found.Culprits[0].Share, found.Blame)},
-			timed(fmt.Sprintf("%s: %d trials, %d windows; the peer is a cand pass of %d",
-				name, found.Trials, found.WindowsScored, pass.Scoring.Sequences), passCost.seconds, used.seconds, "2x, of all windows"),
-			timed(name+": the same; the peer is 250 windows a tensor, at that pass's rate", peerSeconds, used.seconds, "100x"),
+			timed(fmt.Sprintf(
+				"%s: %d trials, %d windows; the peer is a cand pass of %d",
+				name,
+				found.Trials,
+				found.WindowsScored,
+				pass.Scoring.Sequences,
+			), passCost.seconds, used.seconds, "2x, of all windows"),
+			timed(
+				name+": the same; the peer is 250 windows a tensor, at that pass's rate",
+				peerSeconds,
+				used.seconds,
+				"100x",
+			),
 			line{name + ": peak memory; the peer is the cand pass", megabytes(passCost.memory), megabytes(used.memory),
 				float64(passCost.memory) / float64(used.memory), "0.77x"},
 			line{name + ": scratch disk; the peer is the file", megabytes(size), megabytes(used.scratch),
-				float64(size) / float64(used.scratch), "0.67x"})
+				float64(size) / float64(used.scratch), "0.67x"},
+		)
 	}
 	followed, err := b.followAdvice(advice["three"], advice["Q4_K_M"])
 	return append(lines, followed...), err
@@ -236,7 +260,10 @@ func (b *bench) followAdvice(three, sound *evidence.Explanation) (lines []line, 
 			return fmt.Sprintf("KL %.4f, %s", kl[name], megabytes(sizeOf(b.path(name+".gguf"))))
 		}
 		lines = append(lines, line{
-			one.name + ": quantised as advised; the peer is the file before", spell(one.name), spell("advised"), kl[one.name] / kl["advised"],
+			one.name + ": quantised as advised; the peer is the file before",
+			spell(one.name),
+			spell("advised"),
+			kl[one.name] / kl["advised"],
 			fmt.Sprintf("promised %.2fx, +%s", one.found.KL/advice.KL, megabytes(advice.Bytes)),
 		})
 	}

@@ -33,14 +33,19 @@ func (e *Engine) ExplainProtocol(checkpoint config.Checkpoint) (evidence.Fields,
 	for _, name := range slices.Sorted(maps.Keys(knobs)) {
 		canSet := slices.Contains(builtInKnobs, name) && knob{name, knobs[name]}.addTo(new(libllama.Options)) == nil
 		if !canSet && !slices.Contains(serverOnly, name) {
-			return nil, fmt.Errorf("explain needs the built-in scorer, which cannot set %s's knob %s; remove the knob", checkpoint.Name, name)
+			return nil, fmt.Errorf("explain needs the built-in scorer, which cannot set "+
+				"%s's knob %s; remove the knob", checkpoint.Name, name)
 		}
 	}
 	return evidence.Fields{"explain": explain.Version, "scorer_version": kl.Version}, nil
 }
 
 // Explain implements engine.Explainer. The whole search is one process of the built-in scorer.
-func (e *Engine) Explain(ctx context.Context, s *engine.Session, request engine.ExplainRequest) (*evidence.Explanation, error) {
+func (e *Engine) Explain(
+	ctx context.Context,
+	s *engine.Session,
+	request engine.ExplainRequest,
+) (*evidence.Explanation, error) {
 	dir, err := os.MkdirTemp(s.Scratch, "explain")
 	if err != nil {
 		return nil, err
@@ -97,15 +102,19 @@ func checkRoom(dir string, files []model.File) error {
 	if err := unix.Statfs(dir, &space); err != nil {
 		return err
 	}
-	need, free := size+explain.Room(size), int64(space.Bavail)*int64(space.Bsize) //nolint:unconvert // Bsize is narrower on macOS
+	need := size + explain.Room(size)
+	free := int64(space.Bavail) * int64(space.Bsize) //nolint:unconvert // Bsize is narrower on macOS
 	if need <= free {
 		return nil
 	}
-	return evidence.Problemf(evidence.CauseDiskFull, "explain needs %s under the cache for a copy of the candidate, and %s is free",
-		display.Bytes(need), display.Bytes(free)).Then("free some space, as with `census gc`, or move `cache:` to a larger disk")
+	return evidence.Problemf(evidence.CauseDiskFull,
+		"explain needs %s under the cache for a copy of the candidate, and %s is free",
+		display.Bytes(need), display.Bytes(free)).
+		Then("free some space, as with `census gc`, or move `cache:` to a larger disk")
 }
 
-// settingsToTry lists the keys that differ and may change the arithmetic. The tokenizer's cannot, since the tokens are given.
+// settingsToTry lists the keys that differ and may change the arithmetic.
+// The tokenizer's cannot, since the tokens are given.
 func settingsToTry(referenceFiles, candidateFiles []model.File) (keys []string, err error) {
 	kept, err := gguf.SettingsToKeep(referenceFiles)
 	if err != nil {
@@ -116,8 +125,10 @@ func settingsToTry(referenceFiles, candidateFiles []model.File) (keys []string, 
 		return nil, err
 	}
 	if reference.Architecture() != candidate.Architecture() {
-		return nil, evidence.Problemf(evidence.CauseBadInput, "its architecture is %.40q and the reference's is %.40q, so they cannot share tensors",
-			candidate.Architecture(), reference.Architecture()).Then("convert it again, or compare the two with `census diff`")
+		return nil, evidence.Problemf(evidence.CauseBadInput,
+			"its architecture is %.40q and the reference's is %.40q, so they cannot share tensors",
+			candidate.Architecture(), reference.Architecture()).
+			Then("convert it again, or compare the two with `census diff`")
 	}
 	for _, difference := range gguf.CompareSettings(reference, candidate) {
 		if difference.Severity == evidence.Breaking && !strings.HasPrefix(difference.Key, "tokenizer.") {

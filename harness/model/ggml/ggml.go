@@ -27,7 +27,7 @@ type Library struct {
 	Scratch string
 
 	traits          func(kind gguf.TensorType) *traits
-	quantise        func(kind gguf.TensorType, from []float32, to []byte, start, rows, length int64, importance []float32)
+	quantise        func(kind gguf.TensorType, in []float32, out []byte, start, rows, length int64, imatrix []float32)
 	needsImportance func(kind gguf.TensorType) bool
 	// readGGUF takes a struct of a flag and a pointer, which both architectures pass as two words.
 	readGGUF func(path string, noAlloc, context uintptr) uintptr
@@ -67,7 +67,8 @@ func load(path string) (*Library, error) {
 	l := &Library{types: map[gguf.TensorType]*weights.Type{}}
 	for name, into := range map[string]any{
 		"ggml_get_type_traits": &l.traits, "ggml_quantize_chunk": &l.quantise,
-		"ggml_quantize_requires_imatrix": &l.needsImportance, "gguf_init_from_file": &l.readGGUF, "gguf_free": &l.freeGGUF,
+		"ggml_quantize_requires_imatrix": &l.needsImportance,
+		"gguf_init_from_file":            &l.readGGUF, "gguf_free": &l.freeGGUF,
 	} {
 		address, err := purego.Dlsym(handle, name)
 		if err != nil {

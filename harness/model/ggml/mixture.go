@@ -24,7 +24,7 @@ type Mixture struct {
 	slots []slot
 }
 
-// slot is the shard of one name. Either model may lack the tensor, and then the shard is empty while it is that model's turn.
+// slot is the shard of one name. It is empty where the model that it is taken from lacks the tensor.
 type slot struct {
 	name                 string
 	reference, candidate *weights.Tensor
@@ -115,9 +115,15 @@ func (m *Mixture) write(ctx context.Context, index int) (err error) {
 	}()
 	var table []gguf.Tensor
 	if s.held.tensor != nil {
-		table = append(table, gguf.Tensor{Name: s.name, Shape: s.held.tensor.Shape, Type: m.candidate.library.KindOf(s.held.as)})
+		table = append(
+			table,
+			gguf.Tensor{Name: s.name, Shape: s.held.tensor.Shape, Type: m.candidate.library.KindOf(s.held.as)},
+		)
 	}
-	if _, err := file.Write(gguf.ShardStart(gguf.Metadata{}, index+2, len(m.paths), table...)); err != nil || table == nil {
+	if _, err := file.Write(
+		gguf.ShardStart(gguf.Metadata{}, index+2, len(m.paths), table...),
+	); err != nil ||
+		table == nil {
 		return err
 	}
 	return Store(ctx, file, *s.held.tensor, s.held.as)

@@ -151,7 +151,8 @@ func (s *scan) wrongRows(all sums, expected float64) ([]int, error) {
 		if err != nil {
 			return nil, err
 		}
-		if squares := float64(s.rows[row].dd); squares > min(limit*cost, max(lostRow*lostRow*float64(s.rows[row].aa), 2*cost)) {
+		lost := max(lostRow*lostRow*float64(s.rows[row].aa), 2*cost)
+		if float64(s.rows[row].dd) > min(limit*cost, lost) {
 			return wrong, nil
 		}
 	}

@@ -55,7 +55,8 @@ func Compare(ctx context.Context, targetA, targetB string, options Options) (_ *
 		return nil, err
 	}
 	if a.isGGUF() != b.isGGUF() {
-		return nil, UsageError{errors.New("one is GGUF and the other safetensors, whose tensors are named and laid out differently; " +
+		return nil, UsageError{errors.New("one is GGUF and the other safetensors, " +
+			"whose tensors are named and laid out differently; " +
 			"convert the safetensors with llama.cpp's convert_hf_to_gguf.py, or measure the two with `census check`")}
 	}
 	report := &Report{A: a.summary(), B: b.summary(), Sampled: len(o.remotes) > 0, Notes: o.notices}
@@ -64,7 +65,10 @@ func Compare(ctx context.Context, targetA, targetB string, options Options) (_ *
 	}
 	report.Tensors = []weights.Finding{}
 	if method := cmp.Or(a.quantisation, b.quantisation); method != "" {
-		report.notef("the weights were left out, since census cannot decode safetensors that are quantised with %s", method)
+		report.notef(
+			"the weights were left out, since census cannot decode safetensors that are quantised with %s",
+			method,
+		)
 	} else if err := report.compareWeights(ctx, a, b, options); err != nil {
 		return nil, err
 	}
@@ -129,5 +133,6 @@ func (r *Report) noteSample(remotes []*remoteFile) {
 		read, size = read+remote.read.Load(), size+remote.size
 	}
 	r.notef("sampled: up to 16 rows of each tensor were compared, which is %.2g%% of the weights on the Hub. "+
-		"Damage elsewhere in a tensor does not show; download the files to compare every row", 100*float64(read)/float64(max(1, size)))
+		"Damage elsewhere in a tensor does not show; download the files to compare every row",
+		100*float64(read)/float64(max(1, size)))
 }

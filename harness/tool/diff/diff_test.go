@@ -94,7 +94,7 @@ func TestSoundQuantisationsHaveNothingUnusual(t *testing.T) {
 	r := newRig(t)
 	base := r.toy("base", toy.Shape{Layers: 1, Width: 256}, toy.Options{Experts: 2, Shards: 2})
 	previous := base
-	for _, kind := range []string{"BF16", "F16", "Q8_0", "Q6_K", "Q5_1", "Q4_K_M", "Q4_0", "MXFP4_MOE", "IQ4_XS", "Q3_K_S", "Q2_K", "TQ2_0"} {
+	for _, kind := range strings.Fields("BF16 F16 Q8_0 Q6_K Q5_1 Q4_K_M Q4_0 MXFP4_MOE IQ4_XS Q3_K_S Q2_K TQ2_0") {
 		path := r.quantise(base, kind)
 		report := r.compare(base, path)
 		assert.Empty(t, unusual(report), kind)
@@ -118,17 +118,44 @@ func TestEachKindOfDamageIsNamedAndComesFirst(t *testing.T) {
 		want string
 	}{
 		{faults.Plant{Name: "blk.0.attn_q.weight", Fault: faults.Zero}, "zeroed"},
-		{faults.Plant{Name: "blk.0.ffn_up.weight", From: "blk.2.ffn_up.weight", Fault: faults.Keep}, "swapped: it holds A's blk.2.ffn_up.weight"},
-		{faults.Plant{Name: "blk.2.ffn_up.weight", From: "blk.0.ffn_up.weight", Fault: faults.Keep}, "swapped: it holds A's blk.0.ffn_up.weight"},
-		{faults.Plant{Name: "blk.1.attn_k.weight", Fault: faults.Interleave(32)}, "permuted: its rows are in another order"},
-		{faults.Plant{Name: "blk.1.attn_v.weight", Fault: faults.ShuffleRows}, "permuted: its rows are in another order"},
-		{faults.Plant{Name: "blk.1.ffn_gate.weight", Fault: faults.ShuffleColumns}, "permuted: the weights within each row are in another order"},
-		{faults.Plant{Name: "blk.2.attn_q.weight", Fault: faults.Drift(0.2)}, "moved, as by training or from another revision"},
-		{faults.Plant{Name: "blk.2.attn_v.weight", Fault: faults.Overwrite(0.5, 0.5+1./256, 1)}, "damaged in one stretch: row 128 of 256"},
-		{faults.Plant{Name: "blk.3.ffn_down.weight", Fault: faults.Overwrite(0.25, 0.5, 0)}, "zeroed in one stretch: rows 64 to 127 of 256"},
+		{
+			faults.Plant{Name: "blk.0.ffn_up.weight", From: "blk.2.ffn_up.weight", Fault: faults.Keep},
+			"swapped: it holds A's blk.2.ffn_up.weight",
+		},
+		{
+			faults.Plant{Name: "blk.2.ffn_up.weight", From: "blk.0.ffn_up.weight", Fault: faults.Keep},
+			"swapped: it holds A's blk.0.ffn_up.weight",
+		},
+		{
+			faults.Plant{Name: "blk.1.attn_k.weight", Fault: faults.Interleave(32)},
+			"permuted: its rows are in another order",
+		},
+		{
+			faults.Plant{Name: "blk.1.attn_v.weight", Fault: faults.ShuffleRows},
+			"permuted: its rows are in another order",
+		},
+		{
+			faults.Plant{Name: "blk.1.ffn_gate.weight", Fault: faults.ShuffleColumns},
+			"permuted: the weights within each row are in another order",
+		},
+		{
+			faults.Plant{Name: "blk.2.attn_q.weight", Fault: faults.Drift(0.2)},
+			"moved, as by training or from another revision",
+		},
+		{
+			faults.Plant{Name: "blk.2.attn_v.weight", Fault: faults.Overwrite(0.5, 0.5+1./256, 1)},
+			"damaged in one stretch: row 128 of 256",
+		},
+		{
+			faults.Plant{Name: "blk.3.ffn_down.weight", Fault: faults.Overwrite(0.25, 0.5, 0)},
+			"zeroed in one stretch: rows 64 to 127 of 256",
+		},
 		{faults.Plant{Name: "blk.3.attn_q.weight", Fault: faults.Overwrite(0, 1, 1)}, "unrelated to A's"},
 		{faults.Plant{Name: "blk.3.attn_k.weight", Fault: faults.Scale(2)}, "scaled by 2"},
-		{faults.Plant{Name: "blk.3.ffn_norm.weight", Fault: faults.Scale(float32(math.NaN()))}, "B holds NaN, infinite or huge weights"},
+		{
+			faults.Plant{Name: "blk.3.ffn_norm.weight", Fault: faults.Scale(float32(math.NaN()))},
+			"B holds NaN, infinite or huge weights",
+		},
 	}
 	want := map[string]string{}
 	var plants []faults.Plant
@@ -151,22 +178,32 @@ func TestADamagedExpertIsNamed(t *testing.T) {
 	r := newRig(t)
 	base := r.toy("base", toy.Shape{Width: 256}, toy.Options{Experts: 4})
 	const name = "blk.1.ffn_down_exps.weight"
-	report := r.compare(base, r.plant(base, r.quantise(base, "Q2_K"), faults.Plant{Name: name, Fault: faults.Overwrite(0.75, 1, 0)}))
-	assert.Equal(t, map[string]string{name: "zeroed in one stretch: rows 768 to 1023 of 1024 (expert 3)"}, unusual(report))
+	report := r.compare(
+		base,
+		r.plant(base, r.quantise(base, "Q2_K"), faults.Plant{Name: name, Fault: faults.Overwrite(0.75, 1, 0)}),
+	)
+	assert.Equal(
+		t,
+		map[string]string{name: "zeroed in one stretch: rows 768 to 1023 of 1024 (expert 3)"},
+		unusual(report),
+	)
 }
 
 func TestWhatBIs(t *testing.T) {
 	r := newRig(t)
 	base := r.toy("base", shape, toy.Options{})
 	var plants []faults.Plant
-	for _, name := range []string{"1.attn_output", "2.attn_output", "3.attn_output", "1.ffn_down", "2.ffn_down", "3.ffn_down"} {
+	for _, name := range strings.Fields("1.attn_output 2.attn_output 3.attn_output 1.ffn_down 2.ffn_down 3.ffn_down") {
 		plants = append(plants, faults.Plant{Name: "blk." + name + ".weight", Fault: faults.Drift(0.03)})
 	}
 	assert.Equal(t, "B is a fine-tune of A: attn_output and ffn_down in layers 1-3 moved, as in an abliteration.",
 		r.compare(base, r.plant(base, base, plants...)).Verdict)
 	plants = append(plants, faults.Plant{Name: "blk.0.attn_q.weight", Fault: faults.Drift(0.03)})
-	assert.Equal(t, "B is a fine-tune of A, in other types: attn_q in layer 0; attn_output and ffn_down in layers 1-3 moved.",
-		r.compare(base, r.plant(base, r.quantise(base, "Q8_0"), plants...)).Verdict)
+	assert.Equal(
+		t,
+		"B is a fine-tune of A, in other types: attn_q in layer 0; attn_output and ffn_down in layers 1-3 moved.",
+		r.compare(base, r.plant(base, r.quantise(base, "Q8_0"), plants...)).Verdict,
+	)
 
 	other := shape
 	other.Seed = 1
@@ -186,7 +223,8 @@ func TestSettingsAndTemplatesAreShownAsText(t *testing.T) {
 	require.NoError(t, err)
 	text := printed(t, report)
 	assert.Contains(t, text, "llama.rope.freq_base: 1e+06 → 500; this may change what the model computes")
-	assert.Contains(t, text, "     {% if m.role == 'user' %}\n    -<u>{% endif %}\n    +\\x1b[2J{% endif %}\n     {{ m.content }}{% endfor %}↵\n")
+	assert.Contains(t, text, "     {% if m.role == 'user' %}\n    -<u>{% endif %}\n"+
+		"    +\\x1b[2J{% endif %}\n     {{ m.content }}{% endfor %}↵\n")
 	assert.Contains(t, strings.Join(strings.Fields(text), " "), `importance matrix "im.gguf" of 7 chunks`)
 	assert.NotContains(t, text, "\x1b")
 	assert.NotContains(t, text, "split.")
@@ -199,7 +237,11 @@ func TestWithoutLlamaTheRecipeIsGivenAndTheRestIsSaidToBeLeftOut(t *testing.T) {
 	report, err := diff.Compare(t.Context(), base, r.quantise(base, "Q4_K_M"), noLlama)
 	require.NoError(t, err)
 	assert.Equal(t, diff.Unknown, report.Relation)
-	assert.Equal(t, []string{"the weights of 30 tensors in Q4_K and Q6_K were left out: there is no llama.cpp"}, report.Notes)
+	assert.Equal(
+		t,
+		[]string{"the weights of 30 tensors in Q4_K and Q6_K were left out: there is no llama.cpp"},
+		report.Notes,
+	)
 	assert.Contains(t, printed(t, report), "Q6_K    output; attn_v and ffn_down in layers 2-3\n")
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"census/harness/config"
@@ -13,6 +12,7 @@ import (
 	"census/harness/model/ggml"
 	"census/harness/model/gguf"
 	"census/harness/model/weights"
+	"census/harness/source"
 	"census/harness/source/hub"
 	"census/harness/tool/inspect"
 )
@@ -70,7 +70,13 @@ func (o *opener) openGGUF(ctx context.Context, target string) (*checkpoint, erro
 		return nil, err
 	}
 	if len(listing.Models) != 1 {
-		return nil, UsageError{fmt.Errorf("%s holds %d models; name one, which `census inspect` lists", hub.Redact(target), len(listing.Models))}
+		return nil, UsageError{
+			fmt.Errorf(
+				"%s holds %d models; name one, which `census inspect` lists",
+				hub.Redact(target),
+				len(listing.Models),
+			),
+		}
 	}
 	found := listing.Models[0]
 	switch {
@@ -79,16 +85,20 @@ func (o *opener) openGGUF(ctx context.Context, target string) (*checkpoint, erro
 	case len(found.Headers) == 0:
 		return nil, UsageError{fmt.Errorf("diff reads GGUF and safetensors, and %s is neither", found.Path)}
 	case config.Path(found.Path).Remote() && !hub.IsAddress(found.Path):
-		return nil, UsageError{fmt.Errorf("diff takes a local path or hf://owner/repo/file; download %s first", found.Path)}
+		return nil, UsageError{
+			fmt.Errorf("diff takes a local path or hf://owner/repo/file; download %s first", found.Path),
+		}
 	}
 	if reasons := gguf.Incomplete(found.Headers); len(reasons) > 0 {
-		return nil, DamageError{fmt.Errorf("%s: %s; download or copy it again", found.Path, strings.Join(reasons, "; "))}
+		return nil, DamageError{
+			fmt.Errorf("%s: %s; download or copy it again", found.Path, strings.Join(reasons, "; ")),
+		}
 	}
 	o.notices = append(o.notices, listing.Notices...)
 	c := &checkpoint{source: target, bytes: found.Bytes, metadata: found.Headers[0].Metadata}
 	o.loadLibrary()
 	for i, shard := range gguf.Shards(found.Path) {
-		file, err := o.openFile(ctx, shard, found.Headers[i].FileBytes)
+		file, err := o.openFile(ctx, shard)
 		if err != nil {
 			return nil, err
 		}
@@ -103,28 +113,18 @@ func (o *opener) loadLibrary() {
 	}
 }
 
-// openFile takes a local path, or an address at a fixed commit. A file of the Hub's that has been downloaded is read here.
-func (o *opener) openFile(ctx context.Context, location string, size int64) (io.ReaderAt, error) {
-	if hub.IsAddress(location) {
-		address, err := hub.ParseAddress(location)
-		if err != nil {
-			return nil, err
-		}
-		client, err := hub.New()
-		if err != nil {
-			return nil, err
-		}
-		location = client.LocalPath(address)
-		if info, err := os.Stat(location); err != nil || info.Size() != size {
-			remote := &remoteFile{size: size, open: func() (*hub.Remote, error) { return client.Open(ctx, client.URL(address)) }}
-			o.files, o.remotes = append(o.files, remote), append(o.remotes, remote)
-			return remote, nil
-		}
-	}
-	file, err := os.Open(location)
+// openFile takes a local path, or an address at a fixed commit. A file that is in the Hub's cache counts as local.
+func (o *opener) openFile(ctx context.Context, location string) (io.ReaderAt, error) {
+	open := func() (source.File, error) { return source.Open(ctx, location) }
+	file, err := open()
 	if err != nil {
 		return nil, err
 	}
-	o.files = append(o.files, file)
-	return file, nil
+	if _, isRemote := file.Closer.(*hub.Remote); !isRemote {
+		o.files = append(o.files, file)
+		return file, nil
+	}
+	remote := &remoteFile{open: open, size: file.Size(), idle: []source.File{file}}
+	o.files, o.remotes = append(o.files, remote), append(o.remotes, remote)
+	return remote, nil
 }

@@ -57,7 +57,8 @@ func (s Summary) print(sheet *report.Sheet, side string) {
 	if s.Quantisation != "" {
 		facts = append(facts, s.Quantisation)
 	}
-	switch isQuantised := slices.ContainsFunc(s.Recipe, func(i Ingredient) bool { return strings.Contains(i.Type, "Q") }); {
+	isQuantised := slices.ContainsFunc(s.Recipe, func(i Ingredient) bool { return strings.Contains(i.Type, "Q") })
+	switch {
 	case s.Importance != nil:
 		facts = append(facts, fmt.Sprintf("importance matrix %q of %d chunks", s.Importance.File, s.Importance.Chunks))
 	case isQuantised:
@@ -133,7 +134,8 @@ func (r *Report) printUsual(sheet *report.Sheet, detail bool) {
 // span gives the least and the greatest of a figure.
 func span(findings []weights.Finding, figure func(weights.Finding) *float64) string {
 	order := func(a, b weights.Finding) int { return cmp.Compare(*figure(a), *figure(b)) }
-	least, greatest := percent(figure(slices.MinFunc(findings, order))), percent(figure(slices.MaxFunc(findings, order)))
+	least := percent(figure(slices.MinFunc(findings, order)))
+	greatest := percent(figure(slices.MaxFunc(findings, order)))
 	if least == greatest {
 		return least
 	}

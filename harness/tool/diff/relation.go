@@ -24,7 +24,8 @@ const (
 )
 
 // writesResidual matches the roles that add to the residual stream, which an abliteration edits and nothing else.
-var writesResidual = regexp.MustCompile(`^(token_embd|attn_output|ffn_down\w*|ssm_out)$|(embed_tokens|o_proj|out_proj|down_proj)$`)
+var writesResidual = regexp.MustCompile(`^(token_embd|attn_output|ffn_down\w*|ssm_out)$|` +
+	`(embed_tokens|o_proj|out_proj|down_proj)$`)
 
 // tally sorts findings by what they say of the relation.
 type tally struct {
@@ -47,7 +48,10 @@ func tallyOf(findings []weights.Finding) (t tally) {
 		case f.Unusual:
 			t.damaged = append(t.damaged, f.Name)
 		}
-		if slices.Contains([]weights.Kind{weights.Unrelated, weights.Reshaped, weights.Missing, weights.Added}, f.Kind) {
+		if slices.Contains(
+			[]weights.Kind{weights.Unrelated, weights.Reshaped, weights.Missing, weights.Added},
+			f.Kind,
+		) {
 			t.foreign += f.Weights
 		}
 	}

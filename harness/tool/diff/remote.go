@@ -5,17 +5,17 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"census/harness/source/hub"
+	"census/harness/source"
 )
 
 // remoteFile reads a file on the Hub by Range request. It is safe for concurrent use, which a hub.Remote is not.
 type remoteFile struct {
-	open func() (*hub.Remote, error)
+	open func() (source.File, error)
 	size int64
 	read atomic.Int64
 
 	mu   sync.Mutex
-	idle []*hub.Remote
+	idle []source.File
 }
 
 func (r *remoteFile) ReadAt(p []byte, offset int64) (int, error) {
@@ -31,16 +31,16 @@ func (r *remoteFile) ReadAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
-func (r *remoteFile) take() (remote *hub.Remote, err error) {
+func (r *remoteFile) take() (source.File, error) {
 	r.mu.Lock()
 	if last := len(r.idle) - 1; last >= 0 {
-		remote, r.idle = r.idle[last], r.idle[:last]
+		defer r.mu.Unlock()
+		remote := r.idle[last]
+		r.idle = r.idle[:last]
+		return remote, nil
 	}
 	r.mu.Unlock()
-	if remote == nil {
-		return r.open()
-	}
-	return remote, nil
+	return r.open()
 }
 
 func (r *remoteFile) Close() (err error) {

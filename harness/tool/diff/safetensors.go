@@ -30,7 +30,10 @@ type folder struct {
 var (
 	shardName = regexp.MustCompile(`-\d+-of-\d+\.safetensors$`)
 	// settingsName matches the files that settings are read from, and the index.
-	settingsName = regexp.MustCompile(`^((generation_|tokenizer_)?config|tokenizer|special_tokens_map|.*\.index)\.json$|^chat_template\.`)
+	settingsName = regexp.MustCompile(
+		`^((generation_|tokenizer_)?config|tokenizer|special_tokens_map|.*\.index)\.json$|` +
+			`^chat_template\.`,
+	)
 )
 
 // openSafetensors gives nil for a target that is neither such a file nor a folder of them.
@@ -87,8 +90,13 @@ func (o *opener) openSafetensors(ctx context.Context, target string) (*checkpoin
 	return c, nil
 }
 
-func (o *opener) addShard(ctx context.Context, c *checkpoint, location string, size int64) (*safetensors.Header, error) {
-	file, err := o.openFile(ctx, location, size)
+func (o *opener) addShard(
+	ctx context.Context,
+	c *checkpoint,
+	location string,
+	size int64,
+) (*safetensors.Header, error) {
+	file, err := o.openFile(ctx, location)
 	if err != nil {
 		return nil, err
 	}

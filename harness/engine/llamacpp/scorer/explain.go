@@ -101,7 +101,8 @@ func (l *lab) prepare(ctx context.Context) (explain.Case, error) {
 	}
 	library, err := ggml.Open([]string{llama.Path})
 	if err != nil {
-		return known, evidence.Problemf(evidence.CauseUnsupported, "%v", err).Then("use a stock llama.cpp of build 5649 or newer")
+		return known, evidence.Problemf(evidence.CauseUnsupported, "%v", err).
+			Then("use a stock llama.cpp of build 5649 or newer")
 	}
 	library.Scratch = l.job.Output
 	reference, err := library.OpenModel(inquiry.Reference)
