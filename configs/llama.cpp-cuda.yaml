@@ -26,4 +26,4 @@ stages:
 gates:
   ref.ppl: {max: 50} # a broken driver breaks the reference too
   kl_mean: {max: 0.15}
-  hit_rate: {min: 0.75}
+  needle_nll: {max: 10} # nats per code; guessing one costs 13.7

@@ -14,6 +14,7 @@ import (
 
 	"census/harness/dev/servertest"
 	"census/harness/evidence"
+	"census/harness/stage"
 )
 
 // paced is a stand-in server whose tokens are words. It reads 2,000 and writes 100 a second, or takes longer under
@@ -126,6 +127,18 @@ func TestWhatCannotBeTimedIsAbsent(t *testing.T) {
 
 	got = paced{timings: true, brief: 3, cached: true}.start(t).Measure(t, Stage, settings)
 	assert.Equal(t, evidence.Error, got.Status)
+}
+
+func TestOnAGPUThePeakIsTheGPUs(t *testing.T) {
+	readings := []int64{5e9, 7e9, 6e9}
+	server := paced{timings: true}.start(t)
+	got := server.Measure(t, Stage, "stages: {speed: {depths: [1k]}}", func(m *stage.Measurement) {
+		m.GPUBytes = func() (bytes int64) {
+			bytes, readings = readings[0], readings[1:]
+			return bytes
+		}
+	})
+	assert.InDelta(t, 7e9, got.Metrics[evidence.PeakBytes], 0)
 }
 
 func TestEveryTimedPromptIsReadAfresh(t *testing.T) {
