@@ -67,13 +67,15 @@ func (j Job) checkRetrieval(reference *evidence.Result) {
 	}
 }
 
-// checkScoredRetrieval names the first depth at which most is lost. With so many cases a weak reference has a few
-// lucky hits, so the loss must also be a fifth of the cases.
+// checkScoredRetrieval names the first depth at which most hits are lost. With so many cases a weak reference has a few
+// lucky hits, so the loss must also be a fifth of the cases, or certain to be over a nat per code.
 func (j Job) checkScoredRetrieval(reference *evidence.Result) {
 	theirs, own := hitsByDepth(reference.Cases), hitsByDepth(j.Result.Cases)
 	for _, cases := range stats.Group(j.Result.Cases, func(c evidence.Case) int { return c.Depth }) {
 		depth := cases[0].Depth
-		if lost := theirs[depth] - own[depth]; lost >= leastLost && 5*lost >= len(cases) && lost > own[depth] {
+		lost, change := theirs[depth]-own[depth], stats.DescribeNeedles(reference.Cases, cases).Change
+		beyondLuck := 5*lost >= len(cases) || change[evidence.NeedleNLL].Low > 1
+		if lost >= leastLost && lost > own[depth] && beyondLuck {
 			j.fault(evidence.FaultLostRetrieval, "see each depth with `census compare --detail`", lostAtDepth, depth,
 				own[depth], theirs[depth])
 			return
