@@ -13,6 +13,7 @@ import (
 	"census/harness/evidence"
 	"census/harness/evidence/stats"
 	"census/harness/model/gguf"
+	"census/harness/tool/demo/corpus"
 )
 
 // entryOf finds a checkpoint's result of one stage.
@@ -89,10 +90,15 @@ func describeNeedles(n stats.Needles) string {
 		n.Hits, n.Cases)
 }
 
+// asInDemo is onHost with the demo's own text, whatever -corpus says.
+func (b *bench) asInDemo(quantisations ...string) error {
+	return errors.Join(b.onHost(quantisations...), os.WriteFile(b.path("corpus.txt"), []byte(corpus.Text), 0o600))
+}
+
 // needles runs the demo's retrieval by both methods.
 func (b *bench) needles() ([]line, error) {
 	defer func() { b.programs = "" }()
-	if err := b.onHost("Q8_0", "Q4_K_M"); err != nil {
+	if err := b.asInDemo("Q8_0", "Q4_K_M"); err != nil {
 		return nil, err
 	}
 	files := []string{"F16", "Q8_0", "Q4_K_M"}
@@ -126,7 +132,7 @@ func (b *bench) needles() ([]line, error) {
 // depth scores a file that has the reference's weights, and loses its sense of position only at long distances.
 func (b *bench) depth() (lines []line, err error) {
 	defer func() { b.programs = "" }()
-	if err := b.onHost(); err != nil {
+	if err := b.asInDemo(); err != nil {
 		return nil, err
 	}
 	if err := writeShortSighted(b.path("F16.gguf"), b.path("damaged.gguf")); err != nil {
@@ -143,7 +149,7 @@ func (b *bench) depth() (lines []line, err error) {
 	for i, at := range profiles["damaged"].ByDepth {
 		work := fmt.Sprintf("A file that is damaged at long distances, at depth %d", at.Depth)
 		lines = append(lines,
-			line{work: work, census: describeNeedles(at.Needles), target: []string{"not worse", "worse"}[i]})
+			line{work: work, census: describeNeedles(at.Needles), target: []string{"matches", "worse"}[i]})
 	}
 	outcome := "none"
 	if faults := entryOf(run, evidence.StageNiah, "damaged").Faults; len(faults) > 0 {
@@ -153,9 +159,9 @@ func (b *bench) depth() (lines []line, err error) {
 }
 
 // writeShortSighted copies SmolLM2 with wrong rope_freqs, as a faulty conversion may. The slowest rotations turn as
-// fast as one that goes half round in 2,048 tokens, which is next to nothing over a few hundred.
+// fast as one that goes half round in 10,240 tokens, which is next to nothing over a few hundred.
 func writeShortSighted(from, to string) error {
-	const pairs, base, halfTurn = 32, 100_000, 2048
+	const pairs, base, halfTurn = 32, 100_000, 10_240
 	header, err := gguf.ReadFile(from)
 	if err != nil {
 		return err
