@@ -1,11 +1,14 @@
 package python_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"census/harness/evidence/store"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -155,8 +158,11 @@ func TestABrokenCheckpointGivesItsCauseAndNoNumber(t *testing.T) {
 	requireProblem(t, results["cand code"], evidence.CauseUnsupported, "only by running its own code")
 	requireProblem(t, results["cand moved"], evidence.CauseUnsupported, "nats from its own log-probabilities")
 	requireProblem(t, results["cand typo"], evidence.CauseBadInput, "refused one of its options")
-	assert.NotContains(t, results["cand code"].Problem.Excerpt, "own code ran")
-	assert.Contains(t, results["cand trusted"].Problem.Excerpt, "own code ran")
+	for name, trusted := range map[string]bool{"code": false, "trusted": true} {
+		log, err := store.Results(r.Path("results")).ReadArtifact(results["cand "+name], evidence.ArtifactLog)
+		require.NoError(t, err)
+		assert.Equal(t, trusted, bytes.Contains(log, []byte("own code ran")), name)
+	}
 }
 
 func TestVLLMServes(t *testing.T) {
