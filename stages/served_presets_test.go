@@ -1,6 +1,7 @@
 package stages_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -122,4 +123,25 @@ func TestMLXServerPassesFromItsPresetWithTwoLocalModels(t *testing.T) {
 		"mlx-community/my-model-bf16", h.Path("a"), "/Users/me/models/my-model-4bit", h.Path("b"))
 	require.Len(t, results, 8)
 	assert.Equal(t, "~/work/b", results["niah 4bit"].Provenance.Effective["answered_as"])
+}
+
+// vLLM runs on the host here, with stand-in kernels; see package pythontest.
+func TestVLLMPassesFromItsPreset(t *testing.T) {
+	t.Parallel()
+	h, bin := testhost.New(t), testhost.Tool(t, testhost.Python)
+	require.NoError(t, soundToy(0).WriteFolder(h.Path("toy")))
+	knobs, err := pythontest.Knobs("vllm", bin, h.Dir)
+	require.NoError(t, err)
+	knobs["OMP_NUM_THREADS"] = "1"
+	asYAML, err := json.Marshal(knobs)
+	require.NoError(t, err)
+	results := runPreset(t, h, "vllm-cuda", "",
+		"image: docker.io/vllm/vllm-openai:latest", "runtime: host\nprograms: "+bin, "gpu: cuda", "gpu: none",
+		"knobs:\n  gpu-memory-utilization: 0.85", "knobs: "+string(asYAML),
+		"~/eval/wikitext-2-raw-test.txt", h.Write("corpus.txt", corpus.Text[:3000]),
+		"  awq: {path: ~/models/my-model-AWQ}\n", "", "~/models/my-model", "toy",
+		"method: scored, depths: [4096, 16384]", "depths: [400]", "[0, 4096]", "[0]", "[4096, 32768], required: [4096]", "[400]")
+	for _, job := range []string{"ref bf16", "niah bf16", "probe bf16", "speed bf16", "api bf16"} {
+		assert.Contains(t, results, job)
+	}
 }

@@ -165,23 +165,6 @@ func TestABrokenCheckpointGivesItsCauseAndNoNumber(t *testing.T) {
 	}
 }
 
-func TestVLLMServes(t *testing.T) {
-	r := newRig(t)
-	r.settings["gates"] = nil
-	r.settings["stages"] = object{
-		"niah":  object{"method": "generated", "depths": []int{400}, "positions": []float64{0.5}, "max_tokens": 8},
-		"probe": object{"lengths": []int{256}}, "api": object{},
-	}
-	require.NoError(t, toy.NewBigram(prose, toy.BigramOptions{}).WriteFolder(r.Path("base")))
-	r.on("vllm", "base", "base", nil)
-	results := r.run(0, "niah", "probe", "api")
-	assert.Len(t, results["niah base"].Cases, 3)
-	for _, job := range []string{"probe base", "api base"} {
-		assert.NotEmpty(t, results[job].Checks, job)
-		assert.Zero(t, results[job].Metrics[evidence.ChecksFailed], job)
-	}
-}
-
 func TestAnImageGivesTheHostsNumbers(t *testing.T) {
 	t.Parallel()
 	r := rigOn(t, testhost.Podman(t))
