@@ -211,7 +211,7 @@ func readSettings(cfg *config.Config) Settings {
 			config.Suggest(settings.Method, methods))
 	}
 	settings.Depths = haystack.CheckLengths(cfg, "stages.niah.depths", settings.Depths)
-	if !cfg.Has("stages.niah.haystacks") {
+	if settings.Haystacks == 0 && !cfg.Has("stages.niah.haystacks") {
 		settings.Haystacks = config.Count(defaultHaystacks(len(settings.Depths)))
 	} else if settings.Haystacks < 2 || settings.Haystacks > maxHaystacks {
 		cfg.Problemf("stages.niah.haystacks", "write a number from 2 to %d; an interval needs at least two",
