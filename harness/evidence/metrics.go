@@ -15,6 +15,7 @@ const (
 	KLMedian     Metric = "kl_median"
 	KLP90        Metric = "kl_p90"
 	KLP99        Metric = "kl_p99"
+	KLP999       Metric = "kl_p999"
 	KLMax        Metric = "kl_max"
 	Top1         Metric = "top1"
 	DPMean       Metric = "dp_mean"
@@ -89,6 +90,7 @@ var Common = Descriptors{
 	{Metric: KLMedian, Unit: Nats, Better: Lower, Quality: true},
 	{Metric: KLP90, Unit: Nats, Better: Lower, Quality: true},
 	{Metric: KLP99, Unit: Nats, Better: Lower, Quality: true},
+	{Metric: KLP999, Unit: Nats, Better: Lower, Quality: true},
 	{Metric: KLMax, Unit: Nats, Better: Lower, Quality: true},
 	{Metric: Top1, Unit: Share, Better: Higher, Quality: true, Headline: true, Tolerance: 0.01},
 	{Metric: DPMean, Quality: true},

@@ -131,6 +131,8 @@ type Model struct {
 	BitsPerWeight float64 `json:"bits_per_weight,omitempty"`
 	// Vocabulary is the number of tokens.
 	Vocabulary int `json:"vocabulary,omitempty"`
+	// Recipe is absent from the results of earlier releases.
+	Recipe *Recipe `json:"recipe,omitempty"`
 }
 
 // Outcome is how one check ended.

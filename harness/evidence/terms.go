@@ -15,6 +15,8 @@ type Terms struct {
 // Listing is one checkpoint of a config.
 type Listing struct {
 	Name string `json:"name"`
+	// Source is its hf:// address at the commit that was used, or else the last element of its path.
+	Source string `json:"source,omitempty"`
 	// Files is the digest of the hashes of its files, where those were known.
 	Files Key `json:"files,omitempty"`
 	// Unhashed marks local files that had not been read since they last changed.

@@ -7,14 +7,12 @@ import (
 	"io"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"census/harness/evidence"
 	"census/harness/evidence/store"
+	"census/harness/redact"
 )
 
 // Write packs some results of one reference. The same results always give the same bytes.
@@ -73,9 +71,9 @@ func addFile(archive *tar.Writer, digest evidence.Digest, path string) error {
 func forSharing(r *evidence.Result) *evidence.Result {
 	shared := &evidence.Result{
 		Schema: r.Schema, Stage: r.Stage, Checkpoint: r.Checkpoint, Corpus: r.Corpus, Status: r.Status,
-		Subject:  evidence.Subject{Files: r.Subject.Files, Overrides: withoutPlaces(r.Subject.Overrides)},
-		Protocol: withoutPlaces(r.Protocol), Started: r.Started.Truncate(24 * time.Hour),
-		Provenance: evidence.Provenance{Census: r.Provenance.Census, Effective: withoutPlaces(r.Provenance.Effective)},
+		Subject:  evidence.Subject{Files: r.Subject.Files, Overrides: redact.Places(r.Subject.Overrides)},
+		Protocol: redact.Places(r.Protocol), Started: r.Started.Truncate(24 * time.Hour),
+		Provenance: evidence.Provenance{Census: r.Provenance.Census, Effective: redact.Places(r.Provenance.Effective)},
 		Artifacts:  slices.DeleteFunc(slices.Clone(r.Artifacts), func(a evidence.Artifact) bool { return !slices.Contains(artifacts, a.Name) }),
 	}
 	CopyMeasured(shared, r)
@@ -90,23 +88,4 @@ func CopyMeasured(to, from *evidence.Result) {
 	if from.Scoring != nil {
 		to.Scoring = new(*from.Scoring)
 	}
-}
-
-// place matches a path or an address, and not a ratio such as 31/31.
-var place = regexp.MustCompile(`(^|[^\w])[~.]*/[^/\s]|://|\b\d+(\.\d+){3}\b`)
-
-// withoutPlaces also hides the value of each variable among the knobs, other than a number, since it may name a host.
-func withoutPlaces(fields evidence.Fields) evidence.Fields {
-	const hidden = "[hidden]"
-	shared := fields.With(nil)
-	for name, value := range shared {
-		knob, isKnob := strings.CutPrefix(name, evidence.KnobPrefix)
-		_, notANumber := strconv.Atoi(value)
-		if name == evidence.FieldPrograms {
-			shared[name] = evidence.WithoutParts(value) // which would list all of a Python's packages
-		} else if place.MatchString(value) || isKnob && knob == strings.ToUpper(knob) && notANumber != nil {
-			shared[name] = hidden
-		}
-	}
-	return shared
 }

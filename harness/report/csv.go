@@ -90,6 +90,9 @@ func recordOf(number int, t *comparison.Table, row *comparison.Row) *record {
 	r.text("verify", strings.ToLower(verifyCell(row).Text))
 	for _, descriptor := range evidence.Common {
 		metric := descriptor.Metric
+		if metric == evidence.KLP999 {
+			continue // It stands last, so that the columns of earlier releases keep their places.
+		}
 		value, measured := row.Metrics[metric]
 		r.number(string(metric), value, measured)
 		if slices.Contains([]evidence.Metric{evidence.PPLRatio, evidence.KLMean, evidence.Top1, evidence.HitRate}, metric) {
@@ -123,6 +126,8 @@ func recordOf(number int, t *comparison.Table, row *comparison.Row) *record {
 	}
 	r.text("worst_passage", worst.Context+worst.Target)
 	r.reservations(row)
+	tail, measured := row.Metrics[evidence.KLP999]
+	r.number(string(evidence.KLP999), tail, measured)
 	return r
 }
 

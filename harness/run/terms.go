@@ -24,6 +24,11 @@ func (p *Plan) terms() *evidence.Terms {
 	}
 	for _, checkpoint := range cfg.Checkpoints {
 		listing := evidence.Listing{Name: checkpoint.Name, Accept: checkpoint.Accept, Compared: compared[checkpoint.Name]}
+		if checkpoint.Path.Remote() {
+			listing.Source = string(checkpoint.Path)
+		} else if checkpoint.Path != "" {
+			listing.Source = filepath.Base(string(checkpoint.Path))
+		}
 		if found := p.inputs.checkpoints[checkpoint.Name]; found != nil {
 			listing.Files = evidence.FilesKey(found.identity)
 			listing.Unhashed = len(found.files) > 0 && len(found.identity) == 0

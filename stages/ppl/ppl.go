@@ -3,6 +3,7 @@ package ppl
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"census/harness/config"
@@ -40,7 +41,7 @@ var Stage = stage.Stage{
 
 var compared = evidence.Describe(
 	evidence.PPL, evidence.NLL, evidence.Positions, evidence.PPLRatio, evidence.KLMean, evidence.KLMedian,
-	evidence.KLP90, evidence.KLP99, evidence.KLMax, evidence.Top1, evidence.DPMean, evidence.DPRMS,
+	evidence.KLP90, evidence.KLP99, evidence.KLP999, evidence.KLMax, evidence.Top1, evidence.DPMean, evidence.DPRMS,
 )
 
 // planner makes the stage's jobs.
@@ -111,11 +112,24 @@ func (p *planner) newJob(
 	if p.Quick && kind == evidence.StageCand {
 		request.StopOn = judge.GatesFor(p.Config.Gates, kind)
 	}
-	return &stage.Job{
+	job := &stage.Job{
 		Stage: kind, Selectors: []string{stage.All, selector}, Checkpoint: checkpoint, Corpus: corpus,
 		Needs: stage.NeedsGPU, Limits: p.settings.Limits, Protocol: scorer.Protocol, StopOn: limits(request.StopOn),
 		Input: input, Measure: pass{scorer, request}.measure,
 	}
+	if _, gated := judge.GatesFor(p.Config.Gates, kind)[evidence.KLP999]; gated && input != nil {
+		job.Outdated = lacksTail
+	}
+	return job
+}
+
+// lacksTail lets a gate on kl_p999 be decided where the stored result is of a release that did not have it.
+func lacksTail(stored *evidence.Result, _ func(string) ([]byte, error)) error {
+	_, scored := stored.Metrics[evidence.KLMean]
+	if _, has := stored.Metrics[evidence.KLP999]; scored && !has {
+		return errors.New("the last result has no kl_p999, which a gate needs")
+	}
+	return nil
 }
 
 func limits(gates map[evidence.Metric]config.Gate) evidence.Fields {

@@ -47,15 +47,12 @@ func IntervalsAgainst(reference, candidate []evidence.Position) (Intervals, erro
 // ppl_ratio is b's perplexity over a's, and kl_mean and top1 are b's minus a's.
 func IntervalsBetween(a, b []evidence.Position) (Intervals, error) {
 	a, b = Pair(a, b)
-	cuts, err := blocksOf(a)
+	from, err := TotalsOf(a)
 	if err != nil {
 		return nil, err
 	}
-	return Intervals{
-		evidence.PPLRatio: cuts.pplRatio(a, b),
-		evidence.KLMean:   cuts.mean(func(i int) float64 { return float64(b[i].KL) - float64(a[i].KL) }).symmetric(),
-		evidence.Top1:     cuts.mean(func(i int) float64 { return float64(b[i].Top1 - a[i].Top1) }).symmetric(),
-	}, nil
+	intervals, _ := from.Between(from.cuts.totals(b))
+	return intervals, nil
 }
 
 const (
@@ -116,16 +113,23 @@ func countSequences(positions []evidence.Position) int {
 // estimate is a mean, its standard error, and the t quantile for its number of blocks.
 type estimate struct{ mean, se, t float64 }
 
-// mean has the cluster-robust error of Miller, "Adding Error Bars to Evals", with the usual B/(B-1) correction.
-// A topic may run on into the next block, so the covariance of neighbouring blocks is added where it is positive.
-func (b blocks) mean(value func(index int) float64) estimate {
+func (b blocks) sums(value func(index int) float64) []float64 {
 	sums, start := make([]float64, len(b)), 0
 	for block, end := range b {
 		for ; start < end; start++ {
 			sums[block] += value(start)
 		}
 	}
-	n, count := float64(start), float64(len(b))
+	return sums
+}
+
+func (b blocks) mean(value func(index int) float64) estimate { return b.meanOfSums(b.sums(value)) }
+
+// meanOfSums has the cluster-robust error of Miller, "Adding Error Bars to Evals", with the usual B/(B-1) correction.
+// A topic may run on into the next block, so the covariance of neighbouring blocks is added where it is positive.
+// It overwrites the sums.
+func (b blocks) meanOfSums(sums []float64) estimate {
+	n, count := float64(b[len(b)-1]), float64(len(b))
 	mean, start := floats.Sum(sums)/n, 0
 	for block, end := range b {
 		sums[block], start = sums[block]-float64(end-start)*mean, end

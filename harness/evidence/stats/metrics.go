@@ -56,12 +56,17 @@ func Against(reference, candidate []evidence.Position) (evidence.Metrics, error)
 	return metrics, nil
 }
 
-var percentiles = map[evidence.Metric]float64{evidence.KLMedian: 0.5, evidence.KLP90: 0.9, evidence.KLP99: 0.99}
+var percentiles = map[evidence.Metric]float64{
+	evidence.KLMedian: 0.5, evidence.KLP90: 0.9, evidence.KLP99: 0.99, evidence.KLP999: 0.999,
+}
 
-// Steady reports whether a metric is worth printing: a percentile needs 100 positions beyond it.
+// LeastBeyond is how many positions must lie beyond a percentile for it to be worth printing.
+const LeastBeyond = 100
+
+// Steady reports whether a metric is worth printing.
 func Steady(metric evidence.Metric, positions float64) bool {
 	share, isPercentile := percentiles[metric]
-	return !isPercentile || math.Round((1-share)*positions) >= 100
+	return !isPercentile || math.Round((1-share)*positions) >= LeastBeyond
 }
 
 // percentile interpolates between order statistics as llama-perplexity and NumPy do. gonum's two rules differ from theirs.

@@ -26,7 +26,8 @@ func TestAgainstPairsASubset(t *testing.T) {
 	require.NoError(t, err)
 	assert.InDeltaMapValues(t, evidence.Metrics{
 		evidence.PPL: math.Exp(2), evidence.NLL: 2, evidence.Positions: 2, evidence.PPLRatio: math.Exp(0.5),
-		evidence.KLMean: 2, evidence.KLMedian: 2, evidence.KLP90: 2.8, evidence.KLP99: 2.98, evidence.KLMax: 3,
+		evidence.KLMean: 2, evidence.KLMedian: 2, evidence.KLP90: 2.8, evidence.KLP99: 2.98,
+		evidence.KLP999: 2.998, evidence.KLMax: 3,
 		evidence.Top1: 0.5, evidence.DPMean: 0.25, evidence.DPRMS: math.Sqrt(0.3125),
 	}, metrics, 1e-12)
 }

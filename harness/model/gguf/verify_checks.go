@@ -46,6 +46,7 @@ func checkScans(scans map[string]*scan) model.Verification {
 	totals, _ := Sum(s.headers()...)
 	return model.Verification{Checks: checks, Zeros: zeros, Model: &evidence.Model{
 		Architecture: s.shards[0].Metadata.Architecture(), Parameters: totals.Parameters, BitsPerWeight: totals.BitsPerWeight(),
+		Recipe: recipeOf(s.headers()),
 	}}
 }
 

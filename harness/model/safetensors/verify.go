@@ -73,9 +73,14 @@ func (v *Verifier) Verify(ctx context.Context, files []model.File, progress mode
 	}
 	verification.Checks = append(verification.Checks,
 		folder.checkShards().Check("shards"), folder.checkTables().Check("tensor table"), checkParts(files).Check("config and tokenizer"))
-	totals, _ := folder.Sum()
+	totals, byType := folder.Sum()
+	recipe := &evidence.Recipe{Name: folder.Config.Quantisation(), Bytes: map[string]int64{}}
+	for kind, sum := range byType {
+		recipe.Bytes[kind] = sum.Bytes
+	}
 	verification.Model = &evidence.Model{
 		Architecture: folder.Config.Architecture(), Parameters: totals.Parameters, BitsPerWeight: totals.BitsPerWeight(),
+		Recipe: recipe,
 	}
 	return verification, nil
 }

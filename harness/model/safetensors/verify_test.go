@@ -55,7 +55,10 @@ func TestASoundFolderPassesWhateverLiesBesideIt(t *testing.T) {
 	assert.Empty(t, failures)
 	assert.Equal(t, []evidence.Zeros{{Tensor: "lm_head.weight", Share: 122.0 / 256}}, verification.Zeros, "the toy never says those bytes")
 	const parameters = 2*256*64 + 2*7*64*64 + 5*64
-	assert.Equal(t, &evidence.Model{Architecture: "LlamaForCausalLM", Parameters: parameters, BitsPerWeight: 32}, verification.Model)
+	assert.Equal(t, &evidence.Model{
+		Architecture: "LlamaForCausalLM", Parameters: parameters, BitsPerWeight: 32,
+		Recipe: &evidence.Recipe{Bytes: map[string]int64{"F32": 4 * parameters}},
+	}, verification.Model)
 }
 
 func TestEachKindOfDamageIsNamed(t *testing.T) {

@@ -96,3 +96,18 @@ func (a Address) typedRepo() string {
 
 // isLocal reports whether a name stays within the folder that it is joined to.
 func isLocal(name string) bool { return fs.ValidPath(name) && name != "." }
+
+// Pinned is the address by its commit alone, where that is known, as people would type it.
+func (a Address) Pinned() Address {
+	return Address{Repo: a.Repo, Revision: cmp.Or(a.Commit, a.Revision), Path: a.Path}
+}
+
+// Page is where the public Hub shows a file or a folder. It never names a mirror, which may be private.
+func (a Address) Page(isFolder bool) string {
+	kind := "blob"
+	if isFolder {
+		kind = "tree"
+	}
+	return fmt.Sprintf("%s/%s/%s/%s/%s", defaultEndpoint, a.Repo, kind,
+		url.PathEscape(a.Pinned().revision()), (&url.URL{Path: a.Path}).EscapedPath())
+}

@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
-	"census/harness/model/gguf"
+	"census/harness/evidence"
 	"census/harness/model/weights"
 )
 
@@ -17,15 +16,9 @@ type Summary struct {
 	// Quantisation is what the checkpoint calls itself, such as Q4_K_M or awq.
 	Quantisation string `json:"quantisation,omitempty"`
 	// Importance is nil unless the header records an importance matrix.
-	Importance *Importance `json:"importance_matrix"`
+	Importance *evidence.Importance `json:"importance_matrix"`
 	// Recipe has the types that take the most room first.
 	Recipe []Ingredient `json:"recipe"`
-}
-
-// Importance is what llama-quantize noted of its importance matrix.
-type Importance struct {
-	File   string `json:"file,omitempty"`
-	Chunks int64  `json:"chunks,omitempty"`
 }
 
 // Ingredient is the tensors of one type.
@@ -42,11 +35,7 @@ func (c *checkpoint) summary() Summary {
 	if fileType, declared := c.metadata.FileType(); declared {
 		s.Quantisation = fileType.String()
 	}
-	if c.metadata.UsedImportance() {
-		file, _ := c.metadata[gguf.KeyImportance+"file"].Text()
-		chunks, _ := c.metadata[gguf.KeyImportance+"chunks_count"].Int()
-		s.Importance = &Importance{File: file[strings.LastIndexAny(file, `/\`)+1:], Chunks: chunks}
-	}
+	s.Importance = c.metadata.Importance()
 	names, bytes := map[string][]string{}, map[string]int64{}
 	for _, tensor := range c.tensors {
 		names[tensor.Type.Name] = append(names[tensor.Type.Name], tensor.Name)
