@@ -46,7 +46,7 @@ func (o *explainOptions) explainFlags() {
 		&o.threads,
 		"threads",
 		0,
-		"for explain, culprits and scored retrieval: llama.cpp's threads; 0 is one per core",
+		"for explain, culprits, speed and scored retrieval: llama.cpp's threads; 0 is one per core",
 	)
 	flag.IntVar(&o.seeds, "seeds", 20, "for culprits: faulty files to explain")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 // speed holds stage speed to llama-bench, with the same threads and flash attention on for both.
 func (b *bench) speed() (lines []line, err error) {
 	defer func() { b.programs = "" }()
-	threads := strconv.Itoa(runtime.NumCPU())
+	threads := strconv.Itoa(cmp.Or(b.threads, runtime.NumCPU()))
 	settings := "knobs: {flash-attn: on, threads: " + threads + "}\nstages: {speed: {depths: [0, 1024]}}"
 	if err := errors.Join(b.onHost("Q8_0"), b.configure(settings, "Q8_0")); err != nil {
 		return nil, err

@@ -28,7 +28,9 @@ func (n Needle) Sentence() string {
 }
 
 // Question asks for the needle's code.
-func (n Needle) Question() string { return fmt.Sprintf("What is the secret code of the %s door?", n.Door) }
+func (n Needle) Question() string {
+	return fmt.Sprintf("What is the secret code of the %s door?", n.Door)
+}
 
 // Haystack is filler with needles in it.
 type Haystack struct {
