@@ -43,6 +43,7 @@ func newCompareCommand() *cobra.Command {
 				options.Passages = detail // the terminal is no export
 				write = func(c *comparison.Comparison) error { return report.Terminal(out, c, detail) }
 			case "markdown":
+				options.Spread = true
 				write = func(c *comparison.Comparison) error { return report.Markdown(out, c, detail) }
 			case "csv":
 				write = func(c *comparison.Comparison) error { return report.CSV(out, c) }

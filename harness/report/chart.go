@@ -2,7 +2,6 @@ package report
 
 import (
 	"math"
-	"slices"
 	"strconv"
 )
 
@@ -11,11 +10,16 @@ import (
 type chart struct {
 	// Description is read out in place of the drawing.
 	Description    string
-	XTitle         string
+	XTitle, YTitle string
 	XTicks, YTicks []tick
 	Lines          []line
 	Dots           []dot
 	Labels         []label
+	// Height is that of the plot in pixels, where the styles do not set it.
+	Height float64
+	// Key explains the numbers that stand in place of names. KeyClass is the layout that needs it, unless all do.
+	Key      []keyEntry
+	KeyClass string
 }
 
 type tick struct {
@@ -26,18 +30,29 @@ type tick struct {
 type line struct {
 	X1, Y1, X2, Y2 float64
 	Class          string
+	Row            rowID
 }
 
 type dot struct {
 	X, Y         float64
 	Class, Title string
+	Row          rowID
 }
 
 // label is DX and DY pixels from its place.
 type label struct {
 	X, Y, DX, DY        float64
 	Anchor, Text, Class string
+	Row                 rowID
 }
+
+type keyEntry struct {
+	Number, Name, Detail, Class string
+	Row                         rowID
+}
+
+// rowID is a row's place in its table, from 1. It lets the page hide all that shows that row. Zero is no row.
+type rowID int
 
 // axis maps values to percent.
 type axis struct {
@@ -101,45 +116,4 @@ func (a axis) marks(place func(float64) float64) []tick {
 		ticks[i] = tick{place(value), strconv.FormatFloat(value, 'g', 7, 64)}
 	}
 	return ticks
-}
-
-// layout is the smallest plot, in pixels, at which the styles show a class of labels.
-type layout struct {
-	class         string
-	width, height float64
-}
-
-type box struct{ left, top, right, bottom float64 }
-
-func (b box) meets(other box) bool {
-	return b.left < other.right && other.left < b.right && b.top < other.bottom && other.top < b.bottom
-}
-
-// name puts each dot's name on the first side of it where there is room, earlier dots first.
-// A dot without room keeps only its tooltip.
-func (c *chart) name(names []string, at layout) {
-	const letter, lineHeight, reach, overhang = 7.4, 14, 9, 10
-	var taken []box
-	for _, d := range c.Dots {
-		x, y := d.X*at.width/100, d.Y*at.height/100
-		taken = append(taken, box{x - 5, y - 5, x + 5, y + 5})
-	}
-	for i, d := range c.Dots {
-		x, y, width := d.X*at.width/100, d.Y*at.height/100, letter*float64(len([]rune(names[i])))
-		for _, side := range []label{
-			{DX: reach, DY: -4}, {DX: -reach, DY: 12}, {DX: reach, DY: 12}, {DX: -reach, DY: -4},
-			{DX: 3, DY: -16}, {DX: -3, DY: 24}, {DX: 3, DY: 24}, {DX: -3, DY: -16},
-		} {
-			b := box{x + side.DX, y + side.DY - lineHeight + 3, x + side.DX + width, y + side.DY + 3}
-			side.Anchor = "start"
-			if side.DX < 0 {
-				side.Anchor, b.left, b.right = "end", b.left-width, b.left
-			}
-			if b.left >= 0 && b.right <= at.width+overhang && b.top >= -overhang && b.bottom <= at.height && !slices.ContainsFunc(taken, b.meets) {
-				side.X, side.Y, side.Text, side.Class = d.X, d.Y, names[i], "name "+at.class
-				c.Labels, taken = append(c.Labels, side), append(taken, b)
-				break
-			}
-		}
-	}
 }

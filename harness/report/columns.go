@@ -18,7 +18,7 @@ type column struct {
 	group string
 }
 
-const groupRetrieval, groupSpeed = "scored retrieval", "speed"
+const groupRetrieval, groupSpeed, groupChecks = "scored retrieval", "speed", "checks passed"
 
 type cell struct {
 	Text string
@@ -27,6 +27,11 @@ type cell struct {
 	// Range is the 95% interval.
 	Range string
 	Tone  tone
+	// Order is the number by which the page sorts the cell, where it has one.
+	Order string
+	// link is where a card's reader finds the file. code is set for text to be copied, such as a hash.
+	link string
+	code bool
 }
 
 const (
@@ -64,19 +69,16 @@ const (
 	titleKL        = "KL"
 	titleTop1      = "top-1"
 	titleRetrieval = "retrieval"
+	titleName      = "checkpoint"
+	titleVerdict   = "verdict"
 )
 
 // columnsOf lays out a table: a row a checkpoint.
 func columnsOf(t *comparison.Table) []column {
 	columns := []column{
-		columnOf("checkpoint", false, t.Rows, nameCell),
+		columnOf(titleName, false, t.Rows, nameCell),
 		columnOf("size", true, t.Rows, sizeCell),
-		columnOf("bpw", true, t.Rows, func(row *comparison.Row) cell {
-			if row.BitsPerWeight == 0 {
-				return cell{}
-			}
-			return cell{Text: fmt.Sprintf("%.2f", row.BitsPerWeight)}
-		}),
+		columnOf("bpw", true, t.Rows, bitsCell),
 		columnOf("verify", false, t.Rows, verifyCell),
 		columnOf("settings", false, t.Rows, settingsCell),
 		columnOf("ppl", true, t.Rows, pplCell),
@@ -92,7 +94,7 @@ func columnsOf(t *comparison.Table) []column {
 	}
 	speed, ofSpeed := speedColumns(t)
 	columns = slices.Concat(columns, speed, headlineColumns(t.Rows, slices.Concat(ofNeedles, ofSpeed)...))
-	return filled(append(columns, columnOf("verdict", false, t.Rows, verdictCell))...)
+	return filled(append(columns, columnOf(titleVerdict, false, t.Rows, verdictCell))...)
 }
 
 // gridsOf gives each group of columns a grid of its own, unless there is no measure of quality for it to crowd.
@@ -100,7 +102,7 @@ func gridsOf(t *comparison.Table, columns []column) (grids [][]column) {
 	if !slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool { return row.Scoring != nil || len(row.Cases) > 0 }) {
 		return [][]column{columns}
 	}
-	for _, group := range []string{"", groupRetrieval, groupSpeed} {
+	for _, group := range []string{"", groupRetrieval, groupSpeed, groupChecks} {
 		names := columns[0]
 		names.Title = cmp.Or(group, names.Title)
 		if members := slices.DeleteFunc(slices.Clone(columns[1:]), func(c column) bool { return c.group != group }); len(members) > 0 {
@@ -157,13 +159,21 @@ func nameCell(row *comparison.Row) cell {
 }
 
 func sizeCell(row *comparison.Row) cell {
-	switch {
-	case row.Bytes == 0 || row.Role == comparison.Floor:
+	if row.Bytes == 0 || row.Role == comparison.Floor {
 		return cell{}
-	case row.BestForSize:
-		return cell{Text: size(row.Bytes), Mark: markBest}
 	}
-	return cell{Text: size(row.Bytes)}
+	c := cell{Text: size(row.Bytes), Order: fmt.Sprint(row.Bytes)}
+	if row.BestForSize {
+		c.Mark = markBest
+	}
+	return c
+}
+
+func bitsCell(row *comparison.Row) cell {
+	if row.BitsPerWeight == 0 {
+		return cell{}
+	}
+	return cell{Text: fmt.Sprintf("%.2f", row.BitsPerWeight)}
 }
 
 func metricCell(metric evidence.Metric) func(*comparison.Row) cell {
@@ -173,7 +183,7 @@ func metricCell(metric evidence.Metric) func(*comparison.Row) cell {
 			return cell{}
 		}
 		descriptor := row.Descriptors.Of(metric)
-		c := cell{Text: format(descriptor, value)}
+		c := cell{Text: format(descriptor, value), Order: exact(value)}
 		if interval, estimated := row.Intervals[metric]; estimated {
 			c.Range = format(descriptor, interval.Low) + " to " + format(descriptor, interval.High)
 		}

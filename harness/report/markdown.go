@@ -10,7 +10,7 @@ import (
 	"census/harness/report/comparison"
 )
 
-// Markdown prints each table ready for a model card, with its protocol under it.
+// Markdown prints each table with its files and its protocol under it.
 func Markdown(w io.Writer, c *comparison.Comparison, detail bool) error {
 	m := new(markdown)
 	for _, t := range c.Tables {
@@ -19,15 +19,16 @@ func Markdown(w io.Writer, c *comparison.Comparison, detail bool) error {
 			m.remark(apart)
 		}
 		columns := columnsOf(t)
-		for _, grid := range gridsOf(t, columns) {
+		for _, grid := range append(gridsOf(t, columns), spreadGrid(t)) {
 			m.grid(grid)
 		}
+		m.text(conclusion(c, t))
 		var items []string
 		if hasRanges(columns) {
 			items = append(items, rangesNote)
 		}
-		for _, n := range notesOf(t) {
-			items = append(items, strings.TrimSpace(n.Mark+" "+n.Text))
+		for _, n := range append(spreadNotes(t), notesOf(t)...) {
+			items = append(items, n.String())
 		}
 		for _, f := range findingsOf(c, t) {
 			items = append(items, f.Word()+" "+f.String())
@@ -35,6 +36,7 @@ func Markdown(w io.Writer, c *comparison.Comparison, detail bool) error {
 		m.list(items)
 		writePairs(m, t)
 		writeExplanations(m, t)
+		m.files(t)
 		m.Heading("Protocol")
 		m.facts(protocolOf(t, whole))
 		if detail {
@@ -47,7 +49,11 @@ func Markdown(w io.Writer, c *comparison.Comparison, detail bool) error {
 	return err
 }
 
-type markdown struct{ blocks []string }
+type markdown struct {
+	blocks []string
+	// isCard makes the headings larger, and puts each interval under its figure to keep a table narrow.
+	isCard bool
+}
 
 func (m *markdown) block(lines ...string) {
 	if len(lines) > 0 {
@@ -55,8 +61,23 @@ func (m *markdown) block(lines ...string) {
 	}
 }
 
-func (m *markdown) Heading(text string) { m.block("#### " + escaped(text)) }
-func (m *markdown) remark(text string)  { m.block(escaped(text)) }
+func (m *markdown) Heading(text string) {
+	if m.isCard {
+		m.block("## " + escaped(text))
+	} else {
+		m.block("#### " + escaped(text))
+	}
+}
+
+func (m *markdown) files(t *comparison.Table) {
+	if files := filesGrid(t); files != nil {
+		m.Heading("Files")
+		m.grid(files)
+		m.grid(recipeGrid(t))
+	}
+}
+
+func (m *markdown) remark(text string) { m.block(escaped(text)) }
 
 func (m *markdown) list(items []string) {
 	lines := make([]string, len(items))
@@ -75,16 +96,15 @@ func (m *markdown) facts(facts []fact) {
 }
 
 func (m *markdown) grid(columns []column) {
+	if len(columns) == 0 {
+		return
+	}
 	lines := make([]string, 2+len(columns[0].Cells))
 	for _, c := range columns {
 		lines[0] += "| " + escaped(c.Title) + " "
 		lines[1] += map[bool]string{true: "|--:", false: "|:--"}[c.Numeric]
 		for row, cell := range c.Cells {
-			text := strings.TrimSpace(cell.Text + " " + cell.Mark)
-			if cell.Range != "" {
-				text += " (" + cell.Range + ")"
-			}
-			lines[2+row] += "| " + inline(text) + " "
+			lines[2+row] += "| " + m.cell(cell) + " "
 		}
 	}
 	for i := range lines {
@@ -92,6 +112,28 @@ func (m *markdown) grid(columns []column) {
 	}
 	m.block(lines...)
 }
+
+func (m *markdown) cell(c cell) string {
+	text := inline(strings.TrimSpace(c.Text + " " + c.Mark))
+	switch {
+	case c.link != "":
+		text = "[" + text + "](" + linkEscaper.Replace(c.link) + ")"
+	case c.code && text == c.Text:
+		text = "`" + text + "`"
+	case m.isCard && c.Tone == bad:
+		text = "**" + text + "**"
+	}
+	switch {
+	case c.Range == "":
+		return text
+	case m.isCard:
+		return text + "<br><sub>" + inline(c.Range) + "</sub>"
+	}
+	return text + " (" + inline(c.Range) + ")"
+}
+
+// linkEscaper covers what an escaped URL may still hold that would end a link, or start an entity or mathematics.
+var linkEscaper = strings.NewReplacer("(", "%28", ")", "%29", "&", "%26", "$", "%24")
 
 var (
 	// markup also matches whole words, so that it can pass over an underscore within one, which is no emphasis: Q4_K_M.

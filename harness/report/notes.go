@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"census/harness/evidence"
 	"census/harness/evidence/judge"
 	"census/harness/evidence/stats"
@@ -43,21 +45,28 @@ func apart(t *comparison.Table) string {
 // note is a line under a table. Mark is the sign in the table that it explains, if any.
 type note struct{ Mark, Text string }
 
+func (n note) String() string { return strings.TrimSpace(n.Mark + " " + n.Text) }
+
 // notesOf explains the marks that a table uses, and what is special about any row.
 func notesOf(t *comparison.Table) []note {
+	return slices.Concat(legendOf(t), notesOnRows(t), notesOnVerdicts(t))
+}
+
+// legendOf explains a table's marks and columns.
+func legendOf(t *comparison.Table) []note {
 	var notes []note
 	add := func(mark, format string, args ...any) {
 		notes = append(notes, note{mark, fmt.Sprintf(format, args...)})
 	}
 	some := func(test func(*comparison.Row) bool) bool { return slices.ContainsFunc(t.Rows, test) }
 	if some(func(r *comparison.Row) bool { return r.BestForSize }) {
-		add(markBest, "best for its size: nothing as small is closer to the reference")
+		add(markBest, "best for its size: any file as small is further from the reference, or fails")
 	}
 	if some(t.IsCacheVariant) {
 		add("", "rows of one file that differ in their KV cache are compared by memory, which stage speed measures")
 	}
-	if tied := ties(t); tied != "" {
-		add(markNoise, "within noise: %s", tied)
+	for _, tie := range ties(t) {
+		add(markNoise, "%s", tie)
 	}
 	if some(func(r *comparison.Row) bool { return r.Scoring != nil && r.Scoring.LowerBound }) {
 		add("≥", "a lower bound: the true KL can only be higher")
@@ -88,9 +97,35 @@ func notesOf(t *comparison.Table) []note {
 	if text := speedNote(t); text != "" {
 		add("", "%s", text)
 	}
-	for _, describe := range []func(*comparison.Row) string{ownSettings, noInterval, needleLoss, retrievalLoss, notJudged} {
-		for _, g := range grouped(t.Rows, describe) {
-			add("", "%s", g)
+	return notes
+}
+
+// notesOnRows says what was found of some rows, or what sets them apart.
+func notesOnRows(t *comparison.Table) []note {
+	return append(perplexityNotes(t), notesBy(t, ownSettings, noInterval, needleLoss, retrievalLoss)...)
+}
+
+func notesOnVerdicts(t *comparison.Table) []note { return notesBy(t, notJudged) }
+
+func notesBy(t *comparison.Table, describers ...func(*comparison.Row) string) (notes []note) {
+	for _, describe := range describers {
+		for _, remark := range grouped(t.Rows, describe) {
+			notes = append(notes, note{Text: remark.String()})
+		}
+	}
+	return notes
+}
+
+// perplexityNotes puts in words the differences that the table shows only by a missing mark.
+func perplexityNotes(t *comparison.Table) (notes []note) {
+	for _, side := range []string{"higher", "lower"} {
+		rows := candidates(t, func(row *comparison.Row) bool {
+			ratio, paired := row.Intervals[evidence.PPLRatio]
+			return paired && !ratio.Holds(1) && (ratio.Value > 1) == (side == "higher")
+		})
+		if len(rows) > 0 {
+			notes = append(notes, note{Text: fmt.Sprintf("%s %s a %s ppl than the reference, beyond noise",
+				named(rows), english.PluralWord(len(rows), "has", "have"), side)})
 		}
 	}
 	return notes
@@ -106,21 +141,25 @@ func scoredCandidate(row *comparison.Row) bool {
 	return row.Role == comparison.Candidate && row.Scoring != nil
 }
 
-func ties(t *comparison.Table) string {
-	marked := func(metric evidence.Metric, title string) []string {
-		if slices.ContainsFunc(t.Rows, func(r *comparison.Row) bool { return r.WithinNoise[metric] != "" }) {
-			return []string{title}
+// ties says what the mark of noise means in each column that has it.
+func ties(t *comparison.Table) (sentences []string) {
+	explain := func(other string, titles map[evidence.Metric]string) {
+		var marked []string
+		for metric, title := range titles {
+			if slices.ContainsFunc(t.Rows, func(r *comparison.Row) bool { return r.WithinNoise[metric] != "" }) {
+				marked = append(marked, title)
+			}
 		}
-		return nil
+		if len(marked) > 0 {
+			slices.Sort(marked)
+			sentences = append(sentences,
+				fmt.Sprintf("this %s is within noise of %s", strings.Join(marked, " or "), other))
+		}
 	}
-	var parts []string
-	if titles := append(marked(evidence.PPLRatio, "ppl"), marked(evidence.HitRate, titleRetrieval)...); titles != nil {
-		parts = append(parts, strings.Join(titles, " and ")+", of the reference")
-	}
-	if titles := append(marked(evidence.KLMean, titleKL), marked(evidence.Top1, titleTop1)...); titles != nil {
-		parts = append(parts, strings.Join(titles, " and ")+", of the row above")
-	}
-	return strings.Join(parts, "; ")
+	explain("the reference's", map[evidence.Metric]string{evidence.PPLRatio: "ppl", evidence.HitRate: titleRetrieval})
+	explain("the row with the next lower KL",
+		map[evidence.Metric]string{evidence.KLMean: titleKL, evidence.Top1: titleTop1})
+	return sentences
 }
 
 // Remarks say once what holds for several checkpoints.

@@ -56,7 +56,7 @@ func change(ratio float64) string {
 
 func size(bytes int64) string { return humanize.BytesN(uint64(max(0, bytes)), 3) }
 
-func count[N int | uint32 | float64](n N) string { return humanize.Comma(int64(n)) }
+func count[N int | int64 | uint32 | float64](n N) string { return humanize.Comma(int64(n)) }
 
 // Number writes a common metric as tables show it.
 func Number(metric evidence.Metric, value float64) string {

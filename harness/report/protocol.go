@@ -1,7 +1,10 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +27,8 @@ func protocolOf(t *comparison.Table, write func(string) string) []fact {
 			facts = append(facts, fact{section, fields(t.Settings[section], write)})
 		}
 	}
-	seen := map[string][]string{"measured": {strings.Join(daysOf(t), " to ")}}
+	facts = append(facts, ownProtocols(t, write)...)
+	seen := map[string][]string{"gates": gatesOf(t), "measured": {strings.Join(daysOf(t), " to ")}}
 	for _, row := range t.Rows {
 		if row.Scoring != nil && row.Role != comparison.Reference {
 			seen["KL"] = append(seen["KL"], row.Scoring.Estimator)
@@ -39,16 +43,51 @@ func protocolOf(t *comparison.Table, write func(string) string) []fact {
 		}
 		for _, job := range row.Jobs {
 			seen["image"] = append(seen["image"], job.Provenance.Image)
+			seen["build"] = append(seen["build"], buildOf(t, row, job))
 			seen["census"] = append(seen["census"], job.Provenance.Census)
 		}
 	}
-	for _, name := range []string{"reference", "scored", "KL", "image", "measured", "census"} {
+	for _, name := range []string{"reference", "scored", "KL", "gates", "build", "image", "measured", "census"} {
 		values := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seen[name]))), func(value string) bool { return value == "" })
 		if len(values) > 0 {
 			facts = append(facts, fact{name, strings.Join(values, "; ")})
 		}
 	}
 	return facts
+}
+
+// ownProtocols gives what each row has in place of the table's protocol, or beside it.
+func ownProtocols(t *comparison.Table, write func(string) string) (facts []fact) {
+	for _, r := range grouped(t.Rows, func(row *comparison.Row) string {
+		return fields(row.Target.With(row.Subject.Overrides).With(row.Varied), write)
+	}) {
+		facts = append(facts, fact{"own settings", r.String()})
+	}
+	return facts
+}
+
+func gatesOf(t *comparison.Table) (gates []string) {
+	for _, gate := range t.Gates {
+		side := map[evidence.Bound]string{evidence.Max: "at most", evidence.Min: "at least"}[gate.Bound]
+		gates = append(gates, fmt.Sprintf("%s.%s %s %s", gate.Stage, gate.Metric, side, exact(gate.Limit)))
+	}
+	return gates
+}
+
+func engineOf(t *comparison.Table, row *comparison.Row) string {
+	return cmp.Or(row.Subject.Overrides[evidence.FieldEngine], t.TargetOf(row)[evidence.FieldEngine])
+}
+
+// versionedLibrary matches a name such as libllama.so.0.0.9222, which is all that the scorer learns of its build.
+var versionedLibrary = regexp.MustCompile(`.*\d+\.\d+\.\d+.*`)
+
+// buildOf is what the engine called itself in a job, if it did.
+func buildOf(t *comparison.Table, row *comparison.Row, job comparison.Job) string {
+	said, engine := job.Provenance.Effective, engineOf(t, row)
+	if version := cmp.Or(said["build"], said["version"], versionedLibrary.FindString(said["library"])); version != "" {
+		return strings.TrimSpace(engine + " " + version)
+	}
+	return ""
 }
 
 func describeFile(file evidence.File, write func(string) string) string {

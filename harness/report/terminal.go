@@ -20,6 +20,8 @@ func (s *Sheet) tables(c *comparison.Comparison, detail bool) {
 		}
 		s.table(t)
 		s.Gap()
+		s.paragraph(strong, "", conclusion(c, t))
+		s.Gap()
 		for _, n := range append(notesOf(t), notesOnAge(t)...) {
 			s.paragraph(quiet, fmt.Sprintf("%-2s", n.Mark), n.Text)
 		}
@@ -69,7 +71,7 @@ func (s *Sheet) table(t *comparison.Table) {
 	}
 
 	checks := append([]column{columns[0]}, slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !isExtra(c) })...)
-	checks[0].Title = "checks passed"
+	checks[0].Title = groupChecks
 	s.grid(checks)
 }
 

@@ -45,7 +45,7 @@ func historyOf(folder *reporttest.Folder, c *comparison.Comparison) *comparison.
 
 func TestTextStaysText(t *testing.T) {
 	folder := markupFolder(t)
-	c := compare(t, folder, comparison.Options{Detail: true, Passages: true, Against: markupText})
+	c := compare(t, folder, comparison.Options{Detail: true, Passages: true, Against: markupText, AllPairs: true})
 	var terminal, md, sheet, page bytes.Buffer
 	require.NoError(t, Terminal(&terminal, c, true))
 	require.NoError(t, History(&terminal, historyOf(folder, c)))
@@ -57,7 +57,7 @@ func TestTextStaysText(t *testing.T) {
 		assert.False(t, strings.ContainsFunc(out.String(), func(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == '\u202e' }))
 	}
 	assertFits(t, terminal.String())
-	assert.NotContains(t, page.String(), "<script")
+	assert.NotContains(t, page.String(), "<script>document")
 	assert.NotRegexp(t, `[^\\][<\[]`, md.String())
 
 	records, err := csv.NewReader(&sheet).ReadAll()

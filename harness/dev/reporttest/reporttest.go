@@ -291,6 +291,9 @@ func retrieve(result *evidence.Result, checkpoint Checkpoint) []evidence.Answer 
 // serve gives a checkpoint the memory of its weights, its cache and a gigabyte more.
 func serve(result *evidence.Result, checkpoint Checkpoint) {
 	result.Protocol[evidence.FieldDepths], result.Protocol[evidence.FieldHost] = "4096", result.Host.Name
+	for _, metric := range []evidence.Metric{evidence.PeakBytes, evidence.CacheBytes} {
+		result.Descriptors = append(result.Descriptors, evidence.Descriptor{Metric: metric, Unit: evidence.Bytes})
+	}
 	result.Samples = map[evidence.Metric][]float64{evidence.DecodeTPS: {checkpoint.Decode / 1.01, checkpoint.Decode, checkpoint.Decode * 1.01}}
 	result.Metrics = evidence.Metrics{
 		evidence.DecodeTPS: checkpoint.Decode, evidence.CacheBytes: checkpoint.Cache, evidence.ServedContext: 8192,

@@ -30,6 +30,9 @@ func (l *Library) build(items []*item, options Options) *Comparison {
 			b.writers[dump] = it
 		}
 	}
+	if options.NoGates {
+		dropGates(items)
+	}
 	judgeAnew(items)
 	b.group(items)
 	for i, table := range b.tables {
@@ -47,11 +50,17 @@ func (l *Library) build(items []*item, options Options) *Comparison {
 			}
 		}
 		b.sort(table.Rows)
-		label(table.Rows)
+		label(table.Rows, options.Public)
+		table.listGates()
 		if first := table.Rows[0]; first.Role == Reference {
 			table.Reference = first.Checkpoint
 		}
 		b.estimate(table)
+	}
+	if options.Public {
+		for _, table := range b.tables {
+			table.hidePlaces()
+		}
 	}
 	return &Comparison{Schema: evidence.Version, Vary: options.Vary, Tables: b.tables, Unreadable: l.Unreadable()}
 }
@@ -94,6 +103,10 @@ func (b *builder) fill(row *Row) {
 			if it.hasArtifact(evidence.ArtifactLog) {
 				job.Log = it.folder.ArtifactPath(it.result, evidence.ArtifactLog)
 			}
+		}
+		if it.run != nil && it.run.Terms != nil {
+			listing, _ := it.run.Terms.Listing(it.entry.Checkpoint)
+			row.Source = cmp.Or(row.Source, listing.Source)
 		}
 		row.addMetrics(it)
 		row.Partial = row.Partial || it.entry.Partial
@@ -150,6 +163,7 @@ func (b *builder) fillFrom(row *Row, it *item) {
 	}
 	if result.Model != nil {
 		row.BitsPerWeight = cmp.Or(row.BitsPerWeight, result.Model.BitsPerWeight)
+		row.Recipe = cmp.Or(row.Recipe, result.Model.Recipe)
 	}
 	switch {
 	case it.scoring():

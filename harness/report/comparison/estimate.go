@@ -53,8 +53,14 @@ func (b *builder) estimate(t *Table) {
 		}
 		return references[it]
 	}
+	pairAll := b.AllPairs && len(t.Rows) <= MaxPaired
+	totals := map[*Row]*stats.Totals{}
 	for _, row := range t.Rows {
 		s := scored{row, positions(row.items[0])}
+		if pairAll {
+			// A pass that is too short is paired by its records, which says why it has no interval.
+			totals[row], _ = stats.TotalsOf(s.positions)
+		}
 		row.Intervals, row.WithinNoise = stats.Intervals{}, map[evidence.Metric]string{}
 		if _, hasKL := row.Metrics[evidence.KLMean]; hasKL {
 			b.estimateScores(t, s, positions(b.referenceOf(row.items[0])))
@@ -68,13 +74,16 @@ func (b *builder) estimate(t *Table) {
 		switch {
 		case against.Row != nil:
 			if row != against.Row && row.Role != Floor {
-				t.Pairs = append(t.Pairs, b.pair(against, s))
+				t.Pairs = append(t.Pairs, against.pairWith(s))
 			}
 		case len(b.Vary) > 0 && first.Row != nil && row.sameCheckpoint(first.Row):
-			t.Pairs = append(t.Pairs, b.pair(first, s))
+			t.Pairs = append(t.Pairs, first.pairWith(s))
 		default:
 			first = s
 		}
+	}
+	if pairAll {
+		b.pairAll(t, totals)
 	}
 	if len(b.Vary) == 0 {
 		t.markBestForSize()
@@ -94,6 +103,14 @@ func (b *builder) estimateScores(t *Table, s scored, reference []evidence.Positi
 		s.NoInterval = err.Error()
 	}
 	maps.Copy(s.Intervals, intervals)
+	if b.Spread || b.Detail {
+		for metric, interval := range stats.Spread(s.positions) {
+			s.Intervals[metric] = interval
+			if _, stored := s.Metrics[metric]; !stored { // An earlier release stored no kl_p999.
+				s.Metrics[metric] = interval.Value
+			}
+		}
+	}
 	if ratio, paired := intervals[evidence.PPLRatio]; paired && ratio.Holds(1) {
 		s.WithinNoise[evidence.PPLRatio] = t.Reference
 	}
@@ -151,45 +168,11 @@ func (t *Table) estimateRetrieval(row *Row) {
 	}
 }
 
-func (b *builder) pair(from, to scored) Pair {
-	pair := Pair{From: from.Label, To: to.Label}
-	if !sameQuestions(from.Row, to.Row) {
-		pair.NoInterval = "they were not measured on the same tokens"
-		return pair
-	}
-	if len(from.Cases) > 0 && len(to.Cases) > 0 {
-		pair.Retrieval = new(stats.CompareRetrieval(from.Cases, to.Cases))
-		if to.Cases[0].IsScored() {
-			pair.Needles = new(stats.DescribeNeedles(from.Cases, to.Cases))
-		}
-	}
-	var err error
-	if from.Scoring == nil || to.Scoring == nil {
-		return pair
-	} else if len(from.positions) == 0 || len(to.positions) == 0 {
-		pair.NoInterval = noRecords
-	} else if pair.Intervals, err = stats.IntervalsBetween(from.positions, to.positions); err != nil {
-		pair.NoInterval = err.Error()
-	}
-	if from.Role == Reference || to.Role == Reference { // whose records hold no KL
-		delete(pair.Intervals, evidence.KLMean)
-		delete(pair.Intervals, evidence.Top1)
-	}
-	return pair
-}
-
-// sameQuestions is false where a varied field may have moved the text under a position or a case.
-func sameQuestions(a, b *Row) bool {
-	return !slices.ContainsFunc(a.Varied.Changes(b.Varied), func(c evidence.Change) bool {
-		return c.Field == evidence.FieldEngine || !evidence.IsTargetField(c.Field) && c.Field != evidence.FieldDump
-	})
-}
-
-// markBestForSize leaves out partial passes, whose KL is of other text, and files that are broken.
+// markBestForSize leaves out partial passes, whose KL is of other text, and files that failed or may be broken.
 func (t *Table) markBestForSize() {
 	rivals := slices.DeleteFunc(slices.Clone(t.Rows), func(row *Row) bool {
 		_, hasKL := row.Metrics[evidence.KLMean]
-		return row.Role != Candidate || !hasKL || row.Bytes == 0 || row.Partial || row.isBroken()
+		return row.Role != Candidate || !hasKL || row.Bytes == 0 || row.Partial || row.IsSuspect()
 	})
 	for _, row := range rivals {
 		row.BestForSize = len(rivals) > 1 && !slices.ContainsFunc(rivals, func(rival *Row) bool {
@@ -201,9 +184,8 @@ func (t *Table) markBestForSize() {
 	}
 }
 
-// isBroken is true of a row that failed for anything but a gate or drift, and of one that may be broken for all that is known.
-func (r *Row) isBroken() bool {
-	return slices.ContainsFunc(r.Jobs, func(job Job) bool {
-		return job.HasFault() || job.NotJudged != "" || job.Stage == evidence.StageVerify && job.Status == evidence.Failed
-	})
+// IsSuspect is true of a row that failed, and of one that may be broken for all that is known.
+func (r *Row) IsSuspect() bool {
+	return r.Verdict == evidence.VerdictFail ||
+		slices.ContainsFunc(r.Jobs, func(job Job) bool { return job.NotJudged != "" })
 }

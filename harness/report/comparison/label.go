@@ -10,7 +10,7 @@ import (
 )
 
 // label tells rows of one name apart by the first of these that does so.
-func label(rows []*Row) {
+func label(rows []*Row, public bool) {
 	varied := evidence.Fields{}
 	for _, row := range rows {
 		maps.Copy(varied, row.Varied)
@@ -23,6 +23,10 @@ func label(rows []*Row) {
 		func(r *Row) string { return r.Jobs[0].Started.UTC().Format(time.DateOnly) },
 		func(r *Row) string { return r.Jobs[0].Started.UTC().Format(time.DateTime) },
 		func(r *Row) string { return r.Jobs[0].Result },
+	}
+	if public {
+		qualifiers[0] = func(r *Row) string { return briefValues(publicFields(r.Varied), names) }
+		qualifiers = slices.Delete(qualifiers, 2, 3) // the host's name
 	}
 	for _, row := range rows {
 		row.Label = row.Checkpoint

@@ -34,6 +34,10 @@ type Table struct {
 	Earlier []evidence.Change `json:"earlier,omitempty"`
 	Rows    []*Row            `json:"rows"`
 	Pairs   []Pair            `json:"pairs,omitempty"`
+	// Gates are the limits that its rows were held to.
+	Gates []evidence.Limit `json:"gates,omitempty"`
+	// AllPairs holds, for each row, its pair with each row above it.
+	AllPairs [][]Pair `json:"-"`
 	// Fit is set by FitInto.
 	Fit *Fit `json:"fit,omitempty"`
 }
@@ -86,6 +90,9 @@ type Row struct {
 	// Bytes is the size of the weights, all shards together.
 	Bytes         int64   `json:"bytes,omitempty"`
 	BitsPerWeight float64 `json:"bits_per_weight,omitempty"`
+	// Source is the checkpoint's hf:// address or the last element of its path, where its run recorded that.
+	Source string           `json:"source,omitempty"`
+	Recipe *evidence.Recipe `json:"recipe,omitempty"`
 
 	Metrics evidence.Metrics `json:"metrics"`
 	// Descriptors describe the metrics that are not among the common ones, under their names here. See NameInRow.
@@ -171,8 +178,16 @@ type Options struct {
 	Vary []string
 	// Against pairs every other row with this one.
 	Against string
-	// Detail adds KL by position.
+	// AllPairs pairs every row with every other, in a table of up to MaxPaired rows.
+	AllPairs bool
+	// Spread adds the intervals of the KL percentiles and of dp_rms.
+	Spread bool
+	// Detail adds those, and KL by position.
 	Detail bool
+	// NoGates judges by faults alone, as if no config had gates or baselines.
+	NoGates bool
+	// Public leaves out host names, paths and addresses.
+	Public bool
 	// Passages adds the text that quotes the corpus.
 	Passages bool
 }

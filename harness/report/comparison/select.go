@@ -66,13 +66,21 @@ func (l *Library) Compare(sources []Source, options Options) (*Comparison, error
 	if len(items) == 0 {
 		return nil, l.nothingIn(sources[0].Folder)
 	}
+	names := namesOf(items)
+	against := options.Against
+	if !slices.Contains(names, against) {
+		against, _, _ = strings.Cut(against, " @") // It may be a row's label.
+	}
+	if len(options.Only) > 0 && slices.Contains(names, against) {
+		options.Only = append(slices.Clone(options.Only), against)
+	}
 	items, err := only(withoutRepeats(items), options.Only)
 	if err != nil {
 		return nil, err
 	}
 	comparison := l.build(items, options)
 	if options.Against != "" && !slices.ContainsFunc(comparison.Tables, func(t *Table) bool { return t.row(options.Against) != nil }) {
-		return nil, unknownCheckpoint(options.Against, namesOf(items))
+		return nil, unknownCheckpoint(options.Against, names)
 	}
 	return comparison, nil
 }
