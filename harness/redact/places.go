@@ -2,7 +2,6 @@ package redact
 
 import (
 	"regexp"
-	"strconv"
 	"strings"
 
 	"census/harness/evidence"
@@ -13,16 +12,18 @@ const hidden = "[hidden]"
 // place matches a path or an address, and not a ratio such as 31/31.
 var place = regexp.MustCompile(`(^|[^\w])[~.]*/[^/\s]|://|\b\d+(\.\d+){3}\b`)
 
-// Places hides the values that name a path or an address, for what is to be published. It also hides the value of
-// each variable among the knobs, other than a number, since that may name a host.
+var plainNumber, plainWord = regexp.MustCompile(`^-?\d*\.?\d+$`), regexp.MustCompile(`^[\w"]*$`)
+
+// Places hides the values that name a path or an address, for what is to be published. A knob keeps its value only
+// if that is a number or, for an option, one word. A variable's word may be a host's name.
 func Places(fields evidence.Fields) evidence.Fields {
 	shared := fields.With(nil)
 	for name, value := range shared {
 		knob, isKnob := strings.CutPrefix(name, evidence.KnobPrefix)
-		_, notANumber := strconv.Atoi(value)
+		plain := plainNumber.MatchString(value) || plainWord.MatchString(value) && knob != strings.ToUpper(knob)
 		if name == evidence.FieldPrograms {
 			shared[name] = evidence.WithoutParts(value) // which would list all of a Python's packages
-		} else if place.MatchString(value) || isKnob && knob == strings.ToUpper(knob) && notANumber != nil {
+		} else if place.MatchString(value) || isKnob && !plain {
 			shared[name] = hidden
 		}
 	}

@@ -111,11 +111,18 @@ class Transformers:
         options = {"dtype": "auto", **job["options"]}
         if job["device"] != "cpu" and importlib.util.find_spec("accelerate"):
             options.setdefault("device_map", "auto")
-        self.model, self.loading = transformers.AutoModelForCausalLM.from_pretrained(
+        kind = type(transformers.AutoConfig.from_pretrained(path, trust_remote_code=options["trust_remote_code"]))
+        loader = transformers.AutoModelForCausalLM
+        if kind not in loader._model_mapping and kind in transformers.AutoModelForImageTextToText._model_mapping:
+            loader = transformers.AutoModelForImageTextToText
+        self.model, self.loading = loader.from_pretrained(
             path, use_safetensors=True, output_loading_info=True, **options
         )
         if "device_map" not in options:
             self.model.to(job["device"])
+        self.decoder = self.model.get_decoder()
+        if self.decoder.get_output_embeddings() is not None:  # some give the whole language model, with its head
+            self.decoder = self.decoder.model
         self.rows = Rows()
 
     def effective(self) -> Json:
@@ -128,18 +135,17 @@ class Transformers:
 
     def forward(self, tokens: Any, body: Callable[..., Any]) -> Any:
         """Runs the model with another body. Its own head then applies any scale or soft cap."""
-        decoder = self.model.get_decoder()
-        real, decoder.forward = decoder.forward, body
+        real, self.decoder.forward = self.decoder.forward, body
         try:
             return self.model(input_ids=tokens, use_cache=False).logits
         finally:
-            decoder.forward = real
+            self.decoder.forward = real
 
     def score(self, sequences: list[Sequence], own: bool) -> list[list[float]]:
         import torch
 
         tokens = torch.tensor(padded(sequences), device=self.model.device)
-        real = self.model.get_decoder().forward
+        real = self.decoder.forward
         outputs: list[Any] = []
 
         def with_hidden(hidden: Any) -> Any:

@@ -35,6 +35,7 @@ var reserved = []struct{ names, reason string }{
 
 // serverOnly are vLLM's knobs that shape requests and replies, or that a scorer must set otherwise.
 var serverOnly = strings.Fields(`chat-template chat-template-content-format default-chat-template-kwargs enable-auto-tool-choice
+	reasoning-parser reasoning-parser-plugin reasoning-config
 	tool-call-parser enable-prompt-tokens-details enable-prefix-caching no-enable-prefix-caching enforce-eager no-enforce-eager`)
 
 func (e *Engine) checkKnobs(prefix string, knobs config.Knobs) {

@@ -64,7 +64,9 @@ func (e *Engine) load(ctx context.Context, sh *shim, length int, otherBatch bool
 	_, options := e.knobs(sh.Checkpoint)
 	batch, _ := strconv.Atoi(options[e.batchKnob()]) // which is zero without the knob
 	m := &loadedModel{shim: sh, engine: e, batch: cmp.Or(batch, e.defaultBatch()), received: make(chan struct{})}
-	if otherBatch {
+	if otherBatch && e.name == transformers && m.batch < 2*length {
+		m.batch = 2 * length // it never cuts a sequence, so a smaller batch would be the same one
+	} else if otherBatch {
 		m.batch = max(1, min(m.batch, length)/2)
 	}
 	delete(options, e.batchKnob())

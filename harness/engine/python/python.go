@@ -35,6 +35,8 @@ var (
 // packages are the names under which pip installs the engines.
 var packages = map[string]string{transformers: "transformers", vllm: "vllm", mlx: "mlx-lm"}
 
+var loaders = map[string]safetensors.Loader{transformers: safetensors.SingleFirst, vllm: safetensors.ByIndex, mlx: safetensors.ByName}
+
 func define(name string, wrap func(*Engine) engine.Engine) engine.Definition {
 	return engine.Definition{
 		Name: name, Formats: []model.Format{model.Safetensors}, Mixes: true, ScoreSettings: scoring.Settings{},
@@ -89,7 +91,7 @@ func (e *Engine) device() string {
 
 // Files implements engine.Engine. A checkpoint's own code is left out, and so never mounted, unless a knob asks for it.
 func (e *Engine) Files(checkpoint config.Checkpoint) ([]model.File, error) {
-	files, err := safetensors.Files(string(checkpoint.Path))
+	files, err := safetensors.FilesFor(string(checkpoint.Path), loaders[e.name])
 	if e.trusts(checkpoint) {
 		return files, err
 	}

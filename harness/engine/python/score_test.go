@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -90,6 +91,25 @@ func TestARealModelOnMLXMatchesItsGGUF(t *testing.T) {
 	assert.Less(t, results["cand mlx"].Metrics[evidence.KLMean], 1e-5)
 	assert.Equal(t, 7.0, results["cand mlx"].Metrics[evidence.Positions])
 	assert.Empty(t, results["settings mlx"].Differences, "a faithful conversion has the same settings")
+}
+
+func TestOtherArchitecturesGiveTheirOwnLogProbabilities(t *testing.T) {
+	r := newRig(t)
+	r.addFolder("base", random(toy.Options{}))
+	r.Run(r.python+"/python3", filepath.Join(testhost.Root(), "harness/engine/python/testdata/architectures.py"), "base").Exits(0)
+	names := []string{"soft cap", "experts", "recurrent", "multimodal"}
+	for _, name := range names {
+		r.on("transformers", name, name, nil)
+	}
+	results := r.run(1, "ref", "cand") // their settings are not the reference's
+	for _, name := range names {
+		result := results["cand "+name]
+		require.Nil(t, result.Problem, name)
+		assert.Equal(t, 12*31.0, result.Metrics[evidence.Positions], name)
+		gap, err := strconv.ParseFloat(result.Provenance.Effective["row_check_nats"], 64)
+		require.NoError(t, err)
+		assert.Less(t, gap, 1e-4, name)
+	}
 }
 
 func TestConversationsAreCutAsLlamaCppCutsThem(t *testing.T) {

@@ -143,7 +143,7 @@ func (t trials) weighByTokens(ctx context.Context, open []*gguf.Difference) erro
 		return t.render(ctx, t.reference.With(key, t.candidate[key]))
 	})
 	for _, difference := range open {
-		if difference.Key == "tokenizer.pre_tokenizer" || difference.Key == "tokenizer.normalizer" {
+		if slices.Contains([]string{"tokenizer.pre_tokenizer", "tokenizer.normalizer", "tokenizer.model"}, difference.Key) {
 			scoring.MayActElsewhere(difference)
 		}
 	}

@@ -70,6 +70,10 @@ func TestAFoldersWrongSettingIsAFault(t *testing.T) {
 			r.edit(filepath.Join(name, file), values)
 		}
 	}
+	r.addFolder("other model", random(toy.Options{}))
+	tokenizer, err := os.ReadFile(r.Path("base/tokenizer.json"))
+	require.NoError(t, err)
+	r.Write("other model/tokenizer.json", strings.Replace(string(tokenizer), `"merges"`, `"end_of_word_suffix": "!", "merges"`, 1))
 	r.addFolder("wider", random(toy.Options{Vocabulary: 300}))
 	r.addFolder("own file", random(toy.Options{}))
 	r.Write("own file/chat_template.jinja", otherTemplate)
@@ -80,6 +84,7 @@ func TestAFoldersWrongSettingIsAFault(t *testing.T) {
 	}
 	assert.Equal(t, severities{"tokenizer.vocab": evidence.Notable}, weighed(results["settings wider"]))
 	assert.Equal(t, fault("tokenizer_config.chat_template"), weighed(results["settings own file"]))
+	assert.Equal(t, fault("tokenizer.model"), weighed(results["settings other model"]))
 	assert.Contains(t, r.Census("compare").Stdout, "1000000")
 }
 

@@ -35,8 +35,8 @@ func TestLlamaAgreesOnWhereEachTypeKeepsItsFloats(t *testing.T) {
 		return string(output), err
 	}
 	for _, tensorType := range gguf.KnownTypes() {
-		// ggml's check leaves out the first and narrows the second to F32. The third is newer than this build.
-		if slices.Contains([]string{"Q8_1", "F64", "Q2_0"}, tensorType.String()) {
+		// ggml's check leaves out the first and narrows the second to F32. The others are newer than this build.
+		if slices.Contains([]string{"Q8_1", "F64", "Q2_0", "F8_E4M3"}, tensorType.String()) {
 			continue
 		}
 		sound, bad := gguf.Blocks(tensorType)

@@ -282,3 +282,14 @@ func BenchmarkReadHeader(b *testing.B) {
 		}
 	})
 }
+
+func TestAForksTypeUnderF8sNumberIsUnknown(t *testing.T) {
+	for bytesOfBlocks, want := range map[int]string{1024: "F8_E4M3", 1056: "type 43"} {
+		tensors := []Tensor{{Name: "a", Type: F8E4M3, Shape: []int64{1024}}, {Name: "b", Shape: []int64{8}, Offset: int64(bytesOfBlocks)}}
+		file := append(encodeHeader(Metadata{}, tensors), make([]byte, 2048)...)
+		header, err := Read(bytes.NewReader(file), int64(len(file)))
+		require.NoError(t, err)
+		assert.Equal(t, want, header.Tensors[0].Type.String())
+		assert.Empty(t, header.TableFaults())
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -258,6 +259,12 @@ func SettingsToKeep(files []model.File) (model.Settings, error) {
 	metadata, err := SettingsOf(files)
 	if err != nil {
 		return model.Settings{}, err
+	}
+	// What is kept is shared, and a quantiser notes where its importance matrix lay.
+	for key, value := range metadata {
+		if text, _ := value.Text(); harmlessKeys.MatchString(key) && (path.IsAbs(text) || strings.HasPrefix(text, "~/")) {
+			metadata[key] = ValueOf(path.Base(text))
+		}
 	}
 	return model.Settings{Content: metadata.Encode(), Vocabulary: metadata[KeyTokens].Len()}, nil
 }

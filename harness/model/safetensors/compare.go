@@ -39,11 +39,14 @@ func CompareSettings(reference, candidate Settings) (differences []gguf.Differen
 		switch {
 		case key == keyTokenizerModel:
 			differences = append(differences, compareTokenizerModels(reference, candidate)...)
-			continue
+			theirs, own := reference.modelOptions(), candidate.modelOptions()
+			if bytes.Equal(theirs, own) {
+				continue
+			}
+			difference = mayChangeTokens(describe(key, theirs, own))
 		case harmlessKeys.MatchString(key):
 		case promptKeys.MatchString(key):
-			difference.Severity, difference.Question = evidence.Breaking, gguf.ChangesTokens
-			difference.Effect = "may change the tokens of a prompt or where a turn ends"
+			difference = mayChangeTokens(difference.Difference)
 		case notableKeys.MatchString(key):
 			difference.Severity = evidence.Notable
 		default:
@@ -55,6 +58,22 @@ func CompareSettings(reference, candidate Settings) (differences []gguf.Differen
 		differences = append(differences, compareTokenizerModels(reference, candidate)...)
 	}
 	return differences
+}
+
+func mayChangeTokens(difference evidence.Difference) gguf.Difference {
+	difference.Severity, difference.Effect = evidence.Breaking, "may change the tokens of a prompt or where a turn ends"
+	return gguf.Difference{Difference: difference, Question: gguf.ChangesTokens}
+}
+
+// modelOptions is the tokenizer's model without its defaults, and without the pieces and merges that are compared apart.
+func (s Settings) modelOptions() json.RawMessage {
+	var options map[string]any
+	_ = json.Unmarshal(s[keyTokenizerModel], &options) // without a tokenizer there are none
+	maps.DeleteFunc(options, func(name string, value any) bool {
+		_, withoutScores := value.(map[string]any)
+		return name == "merges" || name == "type" || name == "vocab" && withoutScores || value == nil || value == false || value == ""
+	})
+	return mustJSON(options)
 }
 
 func keysOf[M ~map[string]V, V any](a, b M) []string {
@@ -94,6 +113,9 @@ func CompareConfigs(reference, candidate Config) (differences []evidence.Differe
 		if reflect.DeepEqual(theirs, own) || harmlessKeys.MatchString(key) || promptKeys.MatchString(key) || notableKeys.MatchString(key) {
 			continue
 		}
+		if name == "sliding_window_pattern" && reference["layer_types"] != nil && candidate["layer_types"] != nil {
+			continue // which newer versions have turned into that list
+		}
 		difference := describe(key, mustJSON(theirs), mustJSON(own))
 		difference.Severity, difference.Effect = evidence.Breaking, gguf.EffectArithmetic
 		switch {
@@ -123,7 +145,7 @@ func compareTokenizerModels(reference, candidate Settings) (differences []gguf.D
 	return differences
 }
 
-const effectCutting = "changes how text is cut into tokens"
+const effectCutting, effectDropping = "changes how text is cut into tokens", "drops tokens"
 
 // merges gives each as one string, which is how older versions of the tokenizers library write them.
 func (s Settings) merges() (merges []string) {
@@ -151,7 +173,7 @@ func compareSpellings(key string, reference, candidate []string) []evidence.Diff
 	case how != "":
 		difference.Effect = effectCutting + ": " + how
 	case own < theirs:
-		difference.Effect = "drops tokens"
+		difference.Effect = effectDropping
 	case own > theirs:
 		difference.Severity, difference.Effect = evidence.Notable, "appends tokens"
 	default:

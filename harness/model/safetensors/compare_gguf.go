@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"census/harness/evidence"
 	"census/harness/model"
@@ -37,6 +38,7 @@ func CompareWithGGUF(folder Settings, file gguf.Metadata, candidate model.Format
 	c := crossing{folder: folder, config: folder.config(), file: file, fileIsCandidate: candidate == model.GGUF}
 	c.compareNumbers()
 	c.compareScaling()
+	c.compareWindow()
 	c.compareTokens()
 	return c.differences
 }
@@ -110,7 +112,12 @@ func (c *crossing) compareTokens() {
 	ofFolder, ofFile := c.folder.spellings(), gguf.NewVocabulary(c.file).Spellings()
 	_, key := sides(c, "tokenizer.vocab", gguf.KeyTokens)
 	reference, candidate := sides(c, ofFolder, ofFile)
-	c.differences = append(c.differences, compareSpellings(key, reference, candidate)...)
+	for _, difference := range compareSpellings(key, reference, candidate) {
+		if difference.Effect == effectDropping { // as the converter does with those that have no row, such as an image's
+			difference.Severity = evidence.Notable
+		}
+		c.differences = append(c.differences, difference)
+	}
 
 	ends := c.folder.Ends()
 	if id := slices.Index(ofFolder, c.folder.token("eos_token")); id >= 0 && ofFolder[id] != "" && !slices.Contains(ends, id) {
@@ -118,9 +125,32 @@ func (c *crossing) compareTokens() {
 	}
 	if eos, set := c.file[keyEOS].Int(); set && len(ends) > 0 && !slices.Contains(ends, int(eos)) {
 		c.fault("generation_config.eos_token_id", keyEOS, string(mustJSON(ends)), eos, "changes where a turn ends")
+	} else if id := c.turnEnd(ofFile); id >= 0 && !c.fileIsCandidate && !slices.Contains(ends, id) {
+		c.fault("generation_config.eos_token_id", keyEOS, string(mustJSON(ends)), id, "changes where a turn ends")
 	}
 	if adds, set := c.file[keyAddBOS].Bool(); set && adds != c.folder.addsBOS() {
 		c.fault("tokenizer_config.add_bos_token", keyAddBOS, !adds, adds, "changes the tokens of a plain prompt")
+	}
+}
+
+// turnEnd is a token that the file's template ends turns with, and that llama.cpp stops at by its name. It is -1 without one.
+func (c *crossing) turnEnd(spellings []string) int {
+	template, _ := c.file[gguf.KeyChatTemplate].Text()
+	for _, name := range []string{"<end_of_turn>", "<|eot_id|>"} {
+		if strings.Contains(template, name) {
+			return slices.Index(spellings, name)
+		}
+	}
+	return -1
+}
+
+// compareWindow gives a notice, since the converter leaves the window out where llama.cpp has none for the architecture.
+func (c *crossing) compareWindow() {
+	const key = "attention.sliding_window"
+	window := c.config.Number("sliding_window")
+	if window > 0 && window < c.config.Number(contextKeys...) && c.config["use_sliding_window"] != false && !c.file.Arch(key).Exists() {
+		c.fault("config.sliding_window", c.file.Architecture()+"."+key, int(window), "unset", "may change what the model computes past that depth").
+			Severity = evidence.Notable
 	}
 }
 

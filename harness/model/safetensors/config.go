@@ -28,7 +28,7 @@ func ParseConfig(content []byte) (Config, error) {
 	return config, nil
 }
 
-var nonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
+var nonFinite = regexp.MustCompile(jsonText + `|-?Infinity|NaN`)
 
 // quoteNonFinite makes JSON of what Python writes for such numbers, as Mamba's configs hold.
 func quoteNonFinite(content []byte) []byte {

@@ -58,7 +58,10 @@ func Choose(names []string) (weights, parts []string) {
 }
 
 // Files lists a checkpoint's weights, and then its other files. It leaves out shards that do not exist, for Verify to report.
-func Files(checkpoint string) ([]model.File, error) {
+func Files(checkpoint string) ([]model.File, error) { return FilesFor(checkpoint, ByIndex) }
+
+// FilesFor is Files for an engine that has its own way to choose among the weights in a folder.
+func FilesFor(checkpoint string, loader Loader) ([]model.File, error) {
 	dir := FolderOf(checkpoint)
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, syscall.ENOTDIR) {
@@ -83,8 +86,12 @@ func Files(checkpoint string) ([]model.File, error) {
 		return nil, badFolder("%s has no .safetensors file", dir).Then("download the weights, or save them again with save_pretrained")
 	}
 	index, _ := readPart(filepath.Join(dir, IndexFile)) // Verify reports one that cannot be read
+	weights, byIndex := loader(weights, index)
+	if !byIndex {
+		parts = slices.DeleteFunc(parts, func(name string) bool { return name == IndexFile })
+	}
 	var files []model.File
-	for i, name := range Loaded(weights, index) {
+	for i, name := range weights {
 		files = append(files, model.File{Role: model.ShardRole(i + 1), Path: filepath.Join(dir, name), Name: name})
 	}
 	for _, name := range parts {
@@ -93,17 +100,39 @@ func Files(checkpoint string) ([]model.File, error) {
 	return files, nil
 }
 
-// Loaded narrows a folder's weights to those that its index names, or without one to model.safetensors.
-func Loaded(weights []string, index []byte) []string {
+// Loader picks the weights that an engine loads, and says whether it heeds the index. A folder that was saved
+// twice may hold two sets, and the one to measure is the one that would be served.
+type Loader func(weights []string, index []byte) (loaded []string, byIndex bool)
+
+// ByIndex is vLLM's way: the files that the index names, or without one model.safetensors.
+func ByIndex(weights []string, index []byte) ([]string, bool) {
 	wanted := map[string]bool{singleFile: index == nil}
 	shardOf, _ := parseIndex(index)
 	for _, shard := range shardOf {
 		wanted[shard] = true
 	}
-	if loaded := slices.DeleteFunc(slices.Clone(weights), func(name string) bool { return !wanted[name] }); len(loaded) > 0 {
-		return loaded
+	return orAll(weights, func(name string) bool { return wanted[name] }), true
+}
+
+// SingleFirst is transformers' way: model.safetensors, even beside an index.
+func SingleFirst(weights []string, index []byte) ([]string, bool) {
+	if slices.Contains(weights, singleFile) {
+		return []string{singleFile}, false
 	}
-	return weights
+	return ByIndex(weights, index)
+}
+
+// ByName is mlx-lm's way: every file whose name starts with "model". Many MLX uploads keep their source's index.
+func ByName(weights []string, _ []byte) ([]string, bool) {
+	return orAll(weights, func(name string) bool { return strings.HasPrefix(name, "model") }), false
+}
+
+// orAll keeps the names that are wanted, or all if none is, so that Verify has something to report on.
+func orAll(names []string, wanted func(string) bool) []string {
+	if kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !wanted(name) }); len(kept) > 0 {
+		return kept
+	}
+	return names
 }
 
 // parseIndex gives the file that each tensor is in.

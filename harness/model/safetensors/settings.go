@@ -11,7 +11,6 @@ import (
 
 	"census/harness/evidence"
 	"census/harness/model"
-	"census/harness/redact"
 )
 
 // sections are the JSON files that hold settings, without their extension.
@@ -25,8 +24,11 @@ const keyTokenizerModel = "tokenizer.model"
 // Settings are the top-level values of a checkpoint's sections, under keys such as "config.rope_theta".
 type Settings map[string]json.RawMessage
 
-// savedFrom matches the settings in which transformers notes where a model lay.
-var savedFrom = regexp.MustCompile(`"(_?name_or_path|(?:tokenizer|special_tokens_map|vocab|merges)_file)"\s*:\s*"(?:[^"\\]|\\.)*"`)
+// private matches the settings in which libraries note where a model lay, or how it was downloaded.
+var private = regexp.MustCompile(`"(\w*_path|\w*_dir|(?:tokenizer|special_tokens_map|vocab|merges)_file|(?:use_auth_|hf_)?token)"\s*:\s*` + jsonText +
+	`|"(\w+)"\s*:\s*"~?/[\w.-]+/(?:[^"\\]|\\.)*"`)
+
+const jsonText = `"(?:[^"\\]|\\.)*"`
 
 // ReadSettings leaves out the paths that a checkpoint was saved from, since settings are shared.
 func ReadSettings(files []model.File) (Settings, error) {
@@ -41,10 +43,7 @@ func ReadSettings(files []model.File) (Settings, error) {
 			continue
 		}
 		if strings.HasSuffix(section, "config") {
-			content = savedFrom.ReplaceAll(quoteNonFinite(content), []byte(`"$1":null`))
-		}
-		if section == "config" {
-			content = []byte(redact.Home(string(content)))
+			content = private.ReplaceAll(quoteNonFinite(content), []byte(`"$1$2":null`))
 		}
 		var values map[string]json.RawMessage
 		if err := json.Unmarshal(content, &values); err != nil {

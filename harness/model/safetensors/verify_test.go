@@ -100,6 +100,40 @@ func TestAMissingShardFailsWithOrWithoutTheIndex(t *testing.T) {
 	}
 }
 
+func TestEachEngineIsShownTheWeightsThatItWouldLoad(t *testing.T) {
+	dir := folder(t, toy.Options{Shards: 2})
+	change(t, dir, "model.safetensors", to("saved later"))
+	for want, loader := range map[int]safetensors.Loader{1: safetensors.SingleFirst, 2: safetensors.ByIndex, 3: safetensors.ByName} {
+		files, err := safetensors.FilesFor(dir, loader)
+		require.NoError(t, err)
+		assert.Len(t, model.Shards(files), want)
+		index, err := safetensors.Part(files, safetensors.IndexFile)
+		require.NoError(t, err)
+		assert.Equal(t, want == 2, index != nil, "an index that is not read cannot be stale")
+	}
+}
+
+func TestAFolderThatLostTheEndOfATurnDiffersFromItsGGUF(t *testing.T) {
+	file := gguf.MetadataOf(map[string]any{
+		gguf.KeyArchitecture: "gemma3", gguf.KeyTokens: []string{"<eos>", "<end_of_turn>"}, gguf.KeyChatTemplate: "{{ '<end_of_turn>' }}",
+		"tokenizer.ggml.eos_token_id": uint32(0),
+	})
+	settings := safetensors.Settings{
+		"tokenizer.model": []byte(`{"vocab": {"<eos>": 0, "<end_of_turn>": 1, "<image>": 2}}`), "generation_config.eos_token_id": []byte("[0, 1]"),
+	}
+	severities := func(candidate model.Format) map[string]evidence.Severity {
+		found := map[string]evidence.Severity{}
+		for _, difference := range safetensors.CompareWithGGUF(settings, file, candidate) {
+			found[difference.Key] = difference.Severity
+		}
+		return found
+	}
+	assert.Equal(t, map[string]evidence.Severity{gguf.KeyTokens: evidence.Notable}, severities(model.GGUF), "the converter drops a token with no row")
+	assert.NotContains(t, severities(model.Safetensors), "generation_config.eos_token_id")
+	settings = settings.With("generation_config.eos_token_id", []byte("0"))
+	assert.Equal(t, evidence.Breaking, severities(model.Safetensors)["generation_config.eos_token_id"])
+}
+
 func TestQuantisedTensorsAreScannedAndCounted(t *testing.T) {
 	dir := folder(t, toy.Options{})
 	change(t, dir, safetensors.ConfigFile, to(`{"model_type": "llama", "time_step_limit": [0, Infinity], "quantization_config": {"bits": 4}}`))
@@ -140,12 +174,13 @@ func TestWhatIsNoSuchFolderSaysWhatItIs(t *testing.T) {
 func TestKeptSettingsHoldNoPath(t *testing.T) {
 	dir := folder(t, toy.Options{})
 	change(t, dir, safetensors.ConfigFile, to(`{"_name_or_path": "/data/secret", "text_config": {"_name_or_path": "/data/secret", "vocab_size": 9}}`))
-	change(t, dir, "tokenizer_config.json", to(`{"tokenizer_file": "/data/secret/tokenizer.json", "eos_token": "x"}`))
+	change(t, dir, "tokenizer_config.json", to(`{"tokenizer_file": "/data/secret/tokenizer.json", "token": "hf_secret", "other": "/data/secret", "eos_token": "</s>"}`))
 	files, err := safetensors.Files(dir)
 	require.NoError(t, err)
 	kept, err := safetensors.SettingsToKeep(files)
 	require.NoError(t, err)
 	assert.NotContains(t, string(kept.Content), "secret")
+	assert.Contains(t, string(kept.Content), "eos_token")
 	assert.Equal(t, 9, kept.Vocabulary)
 }
 

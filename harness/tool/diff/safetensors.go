@@ -77,7 +77,8 @@ func (o *opener) openSafetensors(ctx context.Context, target string) (*checkpoin
 	} else if whole.Index, err = safetensors.Part(c.parts, safetensors.IndexFile); err != nil {
 		return nil, err
 	}
-	for _, name := range safetensors.Loaded(shards, whole.Index) {
+	shards, _ = safetensors.ByIndex(shards, whole.Index)
+	for _, name := range shards {
 		header, err := o.addShard(ctx, c, found.locate(name), found.sizes[name])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", found.locate(name), err)

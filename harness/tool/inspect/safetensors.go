@@ -36,7 +36,11 @@ func (m *Model) readFolder(ctx context.Context, origin origin) (*safetensors.Mod
 		}
 	}
 	weights, _ := safetensors.Choose(names)
-	weights = safetensors.Loaded(weights, folder.Index)
+	loader := safetensors.ByIndex
+	if folder.Config.Quantisation() == "mlx" {
+		loader, folder.Index = safetensors.ByName, nil
+	}
+	weights, _ = loader(weights, folder.Index)
 	folder.Shards, m.Files = make([]safetensors.Shard, len(weights)), make([]File, len(weights))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelModels)
