@@ -20,6 +20,7 @@ import (
 
 var formatsOf = map[string][]model.Format{
 	"llama.cpp": {model.GGUF}, "halogen": {model.HGN, model.GGUF}, "openai": {model.GGUF, model.Folder},
+	"vllm": {model.Safetensors},
 }
 
 func parse(t testing.TB, dir, engine, settings string) *config.Config {

@@ -82,15 +82,18 @@ func TestARealModelsKLIsThatOfItsWholeVocabulary(t *testing.T) {
 	assert.InDelta(t, 0.001, results["cand bf16"].Metrics[evidence.KLMean], 0.0008, "16-bit rows cost about what 8-bit weights do")
 }
 
-func TestARealModelOnMLXMatchesItsGGUF(t *testing.T) {
+func TestARealModelGivesTheSameOnMLXAndAsAGGUF(t *testing.T) {
 	r := newRig(t)
 	r.settings["stages"] = object{"ppl": object{"seq": 16, "windows": 1}} // MLX is slow on a CPU
-	r.on("llama.cpp", "base", smoltest.Model(t), exactLlama)
+	r.on("transformers", "base", smoltest.Folder(t), config.Knobs{"dtype": "float32"})
 	r.on("mlx", "mlx", smoltest.Folder(t), config.Knobs{"dtype": "float32"})
+	r.on("llama.cpp", "file", smoltest.Model(t), exactLlama)
 	results := r.run(0, "ref", "cand")
-	assert.Less(t, results["cand mlx"].Metrics[evidence.KLMean], 1e-5)
-	assert.Equal(t, 7.0, results["cand mlx"].Metrics[evidence.Positions])
-	assert.Empty(t, results["settings mlx"].Differences, "a faithful conversion has the same settings")
+	requireSamePredictions(t, results["cand mlx"], 7)
+	assert.Less(t, results["cand file"].Metrics[evidence.KLMean], 1e-5, "llama.cpp rounds its activations for F16 weights")
+	assert.Empty(t, results["settings file"].Differences, "a faithful conversion has the same settings")
+	r.settings["reference"] = "file"
+	assert.Empty(t, r.run(0, "settings")["settings mlx"].Differences)
 }
 
 func TestOtherArchitecturesGiveTheirOwnLogProbabilities(t *testing.T) {
