@@ -11,27 +11,15 @@ import (
 	"census/harness/report/comparison"
 )
 
-// faultCell names what is wrong with a row whatever the gates.
+// faultCell is brief, since the table is wide. The list under it names each fault.
 func faultCell(row *comparison.Row) cell {
-	var names []string
-	c := cell{Tone: caution}
-	for _, job := range row.Jobs {
-		for _, fault := range job.Faults {
-			if fault.Accepted {
-				names = append(names, fault.Name+" (accepted)")
-			} else {
-				names = append(names, fault.Name)
-			}
-		}
-		if job.Status == evidence.Failed {
-			c.Tone = bad
-		}
-		if job.Status == evidence.Failed && !job.HasFault() {
-			names = append(names, "fails "+string(job.Stage))
-		}
+	switch {
+	case hasFailed(row):
+		return cell{Text: "yes", Tone: bad}
+	case slices.ContainsFunc(row.Jobs, func(job comparison.Job) bool { return len(job.Faults) > 0 }):
+		return cell{Text: "accepted"}
 	}
-	c.Text = strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", ")
-	return c
+	return cell{}
 }
 
 // faults also says what was not looked for, so that an empty list is not taken for more than it is.

@@ -169,6 +169,22 @@ func TestCardKeepsTextAsText(t *testing.T) {
 	}
 }
 
+func TestCardOfAPackedReferenceNamesThatPack(t *testing.T) {
+	folder, sweep := reporttest.New(t), reporttest.Sweep()
+	sweep.Checkpoints, sweep.Stages = sweep.Checkpoints[:3], []evidence.Stage{"ref", "cand"}
+	sweep.Checkpoints[0].Overrides = evidence.Fields{evidence.FieldPack: strings.Repeat("ab", 32)}
+	sweep.Checkpoints[2].Overrides = evidence.Fields{"knobs.cache-type-k": "q8_0"}
+	run := folder.Measure(sweep)
+	run.Terms = &evidence.Terms{Corpora: []string{"prose"}, Checkpoints: []evidence.Listing{
+		{Name: "F16", Source: "hf://o/r/f16.census"}, {Name: "Q2_K", Source: "-my folder"}, {Name: "Q4_0"},
+	}}
+	require.NoError(t, folder.SaveRun(run))
+	card := cardOf(t, folder.Results, CardOptions{})
+	assert.Contains(t, card.Markdown, "\ncensus check hf://o/r/f16.census './-my folder'\n")
+	assert.Contains(t, card.Markdown, "It leaves out Q4_0")
+	assert.NotContains(t, card.Markdown, "](https", "the pack's address is not that of the file it stands for")
+}
+
 func TestLinks(t *testing.T) {
 	const blob = "https://huggingface.co/o/r/blob/" + commit
 	row := &comparison.Row{Subject: evidence.Subject{Files: []evidence.File{{Name: "a (1).gguf"}}}}

@@ -137,7 +137,7 @@ var linkEscaper = strings.NewReplacer("(", "%28", ")", "%29", "&", "%26", "$", "
 
 var (
 	// markup also matches whole words, so that it can pass over an underscore within one, which is no emphasis: Q4_K_M.
-	markup = regexp.MustCompile("(?i)(?:[a-z0-9]+_)*www\\.|://|[a-z0-9]+(?:_[a-z0-9]+)+|[\\\\`*_\\[\\]<>|&~$#{}]")
+	markup = regexp.MustCompile("(?i)(?:[a-z0-9]+_)*www\\.|://|\\\\[()]|[a-z0-9]+(?:_[a-z0-9]+)+|[\\\\`*_\\[\\]<>|&~$#{}]")
 	// blockStart would open a list or a rule.
 	blockStart = regexp.MustCompile(`^(\d*)([-+=]|[.)](?: |$))`)
 )
@@ -152,7 +152,8 @@ func inline(text string) string {
 	})
 }
 
-var unlink = strings.NewReplacer(".", `\.`, ":", `\:`)
+// unlink also spells a backslash before a bracket as an entity, since the Hub takes two there for mathematics.
+var unlink = strings.NewReplacer(".", `\.`, ":", `\:`, `\`, "&#92;")
 
 // escaped is inline for text that starts a line.
 func escaped(text string) string {

@@ -3,7 +3,8 @@ package report
 import (
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"census/harness/evidence"
 	"census/harness/evidence/stats"
@@ -73,7 +74,7 @@ func spreadNotes(t *comparison.Table) (notes []note) {
 	if len(unsteady) > 0 {
 		notes = append(notes, note{Text: fmt.Sprintf(
 			"Too few positions were scored for %s: a percentile needs %d beyond it.",
-			strings.Join(unsteady, " and "), stats.LeastBeyond)})
+			english.WordSeries(unsteady, "and"), stats.LeastBeyond)})
 	}
 	return notes
 }

@@ -76,6 +76,7 @@ func TestMarkdownEscapes(t *testing.T) {
 		"http://a.b www.c.d":      `http\://a.b www\.c.d`,
 		"- item":                  `\- item`,
 		"1. item":                 `1\. item`,
+		`\(x\)`:                   "&#92;(x&#92;)",
 		"1.5 GB":                  "1.5 GB",
 		"a_www.b.c":               `a_www\.b.c`,
 	} {

@@ -98,7 +98,10 @@ func TestVerifyPassesWhatLlamaWrites(t *testing.T) {
 	run("llama-gguf-split", "--no-tensor-first-split", "--split-max-tensors", "6", source, out)
 	verification := verifyPath(t, out+"-00001-of-00003.gguf")
 	assert.Len(t, checksWith(evidence.Pass, verification), 5, verification.Checks)
-	assert.Equal(t, &evidence.Model{Architecture: "llama", Parameters: parameters, BitsPerWeight: 32}, verification.Model)
+	assert.Equal(t, &evidence.Model{
+		Architecture: "llama", Parameters: parameters, BitsPerWeight: 32,
+		Recipe: &evidence.Recipe{Name: "F32", Bytes: map[string]int64{"F32": 4 * parameters}},
+	}, verification.Model)
 }
 
 func TestVerifyNamesTheDamage(t *testing.T) {
