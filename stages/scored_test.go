@@ -157,8 +157,8 @@ func TestAScoredHitIsWhatGreedyDecodingWrites(t *testing.T) {
 	configureHostLlama(t, h, toolbox.NewestLlama,
 		"checkpoints: {smol: "+model+"}\nstages: {niah: {method: scored, depths: [512], haystacks: 2}}")
 	result := servertest.Results(t, h, h.Census("run", "--json", "niah").Exits(0).Record())["niah smol"]
-	url, cases, outcomes := servertest.Llama(t, model, "--threads", "1", "--ctx-size",
-		"1024"), result.Cases, map[evidence.Retrieval]int{}
+	url := servertest.Llama(t, model, "--threads", "1", "--ctx-size", "2048")
+	cases, outcomes := result.Cases, map[evidence.Retrieval]int{}
 	for _, sequence := range dumpOf(t, h, result).Sequences {
 		for start, scored := range sequence.Scored {
 			if !scored || sequence.Scored[start-1] {
