@@ -27,5 +27,5 @@ stages:
 gates:
   ref.ppl: {max: 50} # a broken driver breaks the reference too
   kl_mean: {max: 0.15}
-  hit_rate: {min: 0.75}
+  needle_nll: {max: 10} # nats per code; guessing one costs 13.7
   probe.checks_failed: {max: 0}

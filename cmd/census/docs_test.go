@@ -40,7 +40,7 @@ func TestPresetsAreValidAndGated(t *testing.T) {
 		text, err := configs.Preset(name)
 		require.NoError(t, err)
 		assert.NoError(t, checkConfig(t, name, string(text)))
-		assert.Contains(t, string(text), "\n  hit_rate: {min:", name)
+		assert.Regexp(t, `\n  (hit_rate: \{min|needle_nll: \{max):`, string(text), name)
 	}
 }
 
