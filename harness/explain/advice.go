@@ -35,7 +35,7 @@ func (q *inquiry) advise(ctx context.Context, groups []*group) error {
 	if len(chosen) == 0 {
 		return nil
 	}
-	advice := &evidence.Advice{Arguments: chosen.arguments()}
+	advice := &evidence.Advice{Arguments: arguments(chosen.typesToName(q.Candidate), q.Layers)}
 	checked := &trial{variant: Variant{Tensors: map[string]*weights.Type{}}}
 	for t, to := range chosen {
 		checked.variant.Tensors[t.Name] = to
@@ -126,36 +126,62 @@ func (g *group) stepTo(to *weights.Type, chosen plan) step {
 	return s
 }
 
+// typesToName gives the tensors whose type changes, and the rest of their roles where those have mixed types.
+// llama-quantize deals out a role's types by counting the tensors that no pattern names,
+// so naming some would shift the others.
+func (p plan) typesToName(candidate []weights.Tensor) map[string]*weights.Type {
+	named, changedRoles := map[string]*weights.Type{}, map[string]*weights.Type{}
+	for t, to := range p {
+		if to != t.Type {
+			named[t.Name], changedRoles[weights.PlaceOf(t.Name).Role] = to, t.Type
+		}
+	}
+	isMixed := map[string]bool{}
+	for _, t := range candidate {
+		role := weights.PlaceOf(t.Name).Role
+		isMixed[role] = isMixed[role] || changedRoles[role] != nil && changedRoles[role] != t.Type
+	}
+	for _, t := range candidate {
+		if isMixed[weights.PlaceOf(t.Name).Role] && named[t.Name] == nil {
+			named[t.Name] = t.Type
+		}
+	}
+	return named
+}
+
 var layerPrefix = regexp.MustCompile(`^blk\.(\d+)\.(.+)$`)
 
-// arguments has one pattern for the tensors of each role that change to one type.
-func (p plan) arguments() []string {
+// arguments has one pattern for the tensors of each role that get one type.
+func arguments(types map[string]*weights.Type, layerCount int) []string {
 	type target struct{ rest, kind string }
 	layers := map[target][]int{}
 	var patterns []string
-	for t, to := range p {
+	for name, to := range types {
 		kind := strings.ToLower(to.Name)
-		switch match := layerPrefix.FindStringSubmatch(t.Name); {
-		case to == t.Type:
-		case match == nil:
-			patterns = append(patterns, "^"+regexp.QuoteMeta(t.Name)+"$="+kind)
-		default:
-			layer, _ := strconv.Atoi(match[1])
-			layers[target{match[2], kind}] = append(layers[target{match[2], kind}], layer)
+		match := layerPrefix.FindStringSubmatch(name)
+		if match == nil {
+			patterns = append(patterns, "^"+regexp.QuoteMeta(name)+"$="+kind)
+			continue
 		}
+		layer, _ := strconv.Atoi(match[1])
+		layers[target{match[2], kind}] = append(layers[target{match[2], kind}], layer)
 	}
 	for to, numbers := range layers {
 		slices.Sort(numbers)
 		choice := display.Numbers(numbers, "|")
-		if len(numbers) > 1 {
+		switch {
+		case len(numbers) == 1:
+		case len(numbers) == layerCount:
+			choice = `\d+`
+		default:
 			choice = "(" + choice + ")"
 		}
 		patterns = append(patterns, `^blk\.`+choice+`\.`+regexp.QuoteMeta(to.rest)+"$="+to.kind)
 	}
 	slices.Sort(patterns)
-	arguments := []string{}
+	words := []string{}
 	for _, pattern := range patterns {
-		arguments = append(arguments, "--tensor-type", pattern)
+		words = append(words, "--tensor-type", pattern)
 	}
-	return arguments
+	return words
 }

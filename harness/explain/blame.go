@@ -74,22 +74,25 @@ func (q *inquiry) trySetting(ctx context.Context, keys []string) (*evidence.Sett
 	return &share, nil
 }
 
+// A sound file's KL is some times its mean squared relative error: about 25 for SmolLM2, and 100 for random weights.
+// A test on the CPU is cheap, so it takes less to try one than to blame the back end without it.
+const worthATest, beyondDoubt = 100, 400
+
 // isSurprising reports whether the weights are as their types predict and the KL is far above what such weights give.
-// SmolLM2's Q4_K_M has a KL of about 25 times its mean squared relative error, and 8-bit activations add 0.003.
-func (q *inquiry) isSurprising() bool {
-	const generousFactor, arithmetic = 100, 0.01
+func (q *inquiry) isSurprising(factor float64) bool {
+	const arithmetic = 0.01 // 8-bit activations alone cost SmolLM2 about 0.003
 	var squares float64
 	for _, t := range q.tensors {
 		squares += t.error() * t.error() * float64(t.Elements()) / float64(q.totalWeights)
 	}
 	isSound := !slices.ContainsFunc(q.Findings, func(f weights.Finding) bool { return f.Unusual })
-	return isSound && q.KL > generousFactor*squares+arithmetic
+	return isSound && q.KL > factor*squares+arithmetic
 }
 
 const surprise = "Its weights are as their types predict, but its KL is not"
 
 func (q *inquiry) tryCPU(ctx context.Context) error {
-	if !q.OnGPU || !q.isSurprising() {
+	if !q.OnGPU || !q.isSurprising(worthATest) {
 		return nil
 	}
 	t, err := q.screen(ctx, Variant{CPU: true})
@@ -126,10 +129,10 @@ func (q *inquiry) blameWeights(groups []*group, count int) {
 		q.conclude(evidence.BlameTensors, "The loss is concentrated: "+
 			"putting back the reference's %s (%s here) removes %s of the KL.",
 			weights.Fold(first.names()), first.describe(), percent(first.Share))
-	case q.isSurprising() && q.CPUShare == nil:
+	case q.isSurprising(beyondDoubt) && q.CPUShare == nil:
 		q.conclude(evidence.BlameBackend, "%s, and no few tensors account for it. Suspect the back end. "+
 			"This was measured on the CPU already, so try another build of llama.cpp.", surprise)
-	case q.isSurprising():
+	case q.isSurprising(beyondDoubt):
 		q.conclude(evidence.BlameUnknown, "%s, on the CPU too, and no few tensors account for it. "+
 			"Try another build of llama.cpp, and measure the reference on the CPU.", surprise)
 	case totalShare(groups) < standingShare:

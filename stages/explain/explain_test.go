@@ -145,17 +145,22 @@ func TestTheCulpritIsFoundAndItsShareIsWhatRestoringItWins(t *testing.T) {
 	assert.Equal(t, entry.Culprits, again.Culprits)
 }
 
+// Q4_K_M gives some layers of a role a finer type, and which ones depends on the patterns that it is given.
 func TestTheAdviceGivesWhatWasPromised(t *testing.T) {
 	r := onHost(t)
-	coarse := []string{"--tensor-type", `blk\.1\.ffn_down=q4_0`}
-	r.quantise(append(coarse, "base.gguf", "coarse.gguf", "Q8_0")...)
+	r.quantise("base.gguf", "mixed.gguf", "Q4_K_M")
+	var err error
+	r.Candidate, err = r.Library.OpenModel([]string{r.Path("mixed.gguf")})
+	require.NoError(t, err)
+	const q4_0 = 2
+	r.plant("coarse", faults.Plant{Name: "blk.0.attn_v.weight", Fault: faults.Keep, As: r.Library.Type(q4_0)})
 	r.configure("", "coarse")
 	found := r.explain()["coarse"]
-	assert.Equal(t, []string{victim}, found.Culprits[0].Tensors)
 	require.NotNil(t, found.Advice)
-	assert.Equal(t, []string{"--tensor-type", `^blk\.1\.ffn_down\.weight$=q8_0`}, found.Advice.Arguments)
+	assert.Contains(t, strings.Join(found.Advice.Arguments, " "), `2)\.attn_v\.weight$=q8_0`, "layer 2 keeps its type")
+	assert.Less(t, found.Advice.KL, found.KL)
 
-	r.quantise(slices.Concat(found.Advice.Arguments, coarse, []string{"base.gguf", "advised.gguf", "Q8_0"})...)
+	r.quantise(slices.Concat(found.Advice.Arguments, []string{"base.gguf", "advised.gguf", "Q4_K_M"})...)
 	r.configure("", "advised")
 	assert.InEpsilon(t, found.Advice.KL, r.klOf("advised"), 0.01)
 	before, _ := os.Stat(r.Path("coarse.gguf"))
