@@ -27,7 +27,7 @@ var fenced = regexp.MustCompile("(?ms)^ *```(\\S*)\n(.*?)^ *```")
 // manual has the README before the pages under docs.
 func manual(t *testing.T) (pages []page) {
 	t.Helper()
-	for _, pattern := range []string{"*.md", "docs/*.md", "results/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/guides/*.md", "results/*.md"} {
 		paths, err := filepath.Glob(filepath.Join(testhost.Root(), pattern))
 		require.NoError(t, err)
 		require.NotEmpty(t, paths)
