@@ -35,6 +35,6 @@ func TestStoredEvidenceOpensWhole(t *testing.T) {
 	require.Len(t, runs, 1)
 	sameAsFile(example.RunPath(runs[0].ID), runs[0])
 
-	table := readPage(t, "README.md").blocks("text")[0]
+	table := readPage(t, "results/README.md").blocks("text")[0]
 	assert.Contains(t, testhost.New(t).Census("compare", string(example)).Exits(0).Stdout, table)
 }
