@@ -17,7 +17,7 @@ func newAcceptCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "accept [CHECKPOINT]...",
 		Short: "Accept drifted numbers as the new baseline",
-		Long: `Make the latest results that drifted the baseline that later runs are held to.
+		Long: `Make the latest results that drifted the baseline that later runs are compared with.
 With no names, it does so for every checkpoint of the config. Earlier results are kept.`,
 		Example: "  census history f16\n  census accept f16",
 		RunE: func(cmd *cobra.Command, names []string) error {

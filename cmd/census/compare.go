@@ -24,7 +24,7 @@ func newCompareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare [RUN|DIR...]",
 		Short: "Show how far each checkpoint is from the reference",
-		Long: "Show the latest results, or those of the named runs and results folders, a row a checkpoint.\n" +
+		Long: "Show the latest results, or those of the named runs and results folders, one row per checkpoint.\n" +
 			"It reads evidence only. Results under different protocols get separate tables.",
 		Example: "  census compare\n" +
 			"  census compare --against Q4_K_M\n" +
@@ -100,7 +100,7 @@ func fitWriter(out io.Writer, amount, format string) (func(*comparison.Compariso
 func selectionFlags(cmd *cobra.Command, options *comparison.Options) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&options.Only, "only", nil, "show this checkpoint `NAME` and the reference; may be repeated")
-	flags.StringSliceVar(&options.Vary, "vary", nil, "make this protocol `FIELD` the subject, such as image or a knob; may be repeated")
+	flags.StringSliceVar(&options.Vary, "vary", nil, "compare results that differ in this protocol `FIELD`, such as image or a knob; may be repeated")
 	flags.StringVar(&options.Against, "against", "", "test every other row against this checkpoint `NAME`, token by token")
 	flags.BoolVar(&options.Passages, "passages", false, "let the export quote the corpus and the model's answers")
 }

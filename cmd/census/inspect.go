@@ -30,7 +30,7 @@ func newInspectCommand() *cobra.Command {
 		Use:   "inspect FILE|DIR|URL|hf://OWNER/REPO[@REVISION][/FILE]",
 		Short: "Show what a checkpoint holds, and whether it should fit",
 		Long: `Show what a checkpoint holds, and whether it should fit. It reads only the header, so it
-downloads a few megabytes at most. A repository, a folder or a glob gives a row a model.
+downloads a few megabytes at most. A repository, a folder or a glob gives one row per model.
 
 --predict adds a guess at whether it works at that context, by the heuristic of TAF Agent
 (Carles Marín). The guess is often wrong, and never sets the exit code. --json always has it.

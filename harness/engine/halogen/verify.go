@@ -48,7 +48,7 @@ func (halogen) Verify(ctx context.Context, s *engine.Session) (model.Verificatio
 	} else if ctx.Err() != nil {
 		return model.Verification{}, err
 	} else if checks[0].Outcome == evidence.Pass {
-		s.Noticef("bits a weight are unknown, because `inspect` failed: %v", err)
+		s.Noticef("bits per weight are unknown, because `inspect` failed: %v", err)
 	}
 	return verification, nil
 }

@@ -117,7 +117,7 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 	case format == model.HGN:
 		d.Why = "the largest file"
 	default:
-		d.Why = fmt.Sprintf("the most precise file, at %.2f bits a weight", reference.precision)
+		d.Why = fmt.Sprintf("the most precise file, at %.2f bits per weight", reference.precision)
 	}
 	if reference.Format == model.GGUF && d.Preset.GPU != config.NoGPU && r.GPU != nil {
 		d.fitReference(r.GPU(d.Preset.GPU))

@@ -27,7 +27,7 @@ type found struct {
 	named bool
 	// fault is why it cannot be the reference.
 	fault error
-	// precision is bits a weight, or for a .hgn file its size.
+	// precision is bits per weight, or for a .hgn file its size.
 	precision float64
 	// kind is equal for models that can be compared.
 	kind    string

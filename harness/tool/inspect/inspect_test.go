@@ -86,7 +86,7 @@ func TestOneFile(t *testing.T) {
 	text := printed(t, report, true)
 	for _, want := range []string{
 		"architecture llama, 524,288 parameters", "4 heads, 2 KV heads, head size 128", `base 500000, scaling yarn\x1b[2J ×4`,
-		"F16, 16.00 bits a weight", "F16 1 524,288 1.00 MiB 16.00", "KV cache 4.00 MiB", "yes, in 1.00 GiB (Card)",
+		"F16, 16.00 bits per weight", "F16 1 524,288 1.00 MiB 16.00", "KV cache 4.00 MiB", "yes, in 1.00 GiB (Card)",
 		"Prediction at 4096 tokens (not a measurement) verdict healthy", "0.988 at the target", "TAF Agent",
 	} {
 		assert.Contains(t, text, want)

@@ -68,7 +68,7 @@ func (m *Model) print(sheet *report.Sheet, predict bool) {
 		fact(sheet, "size", display.Bytes(m.Bytes()))
 	}
 	m.printShape(sheet)
-	fact(sheet, "quantisation", m.label(), given(m.BitsPerWeight, "%.2f bits a weight"))
+	fact(sheet, "quantisation", m.label(), given(m.BitsPerWeight, "%.2f bits per weight"))
 	for _, damage := range m.Damage {
 		fact(sheet, "DAMAGED", damage)
 	}

@@ -153,7 +153,7 @@ func (p *Prediction) setQuant(in Input) bool {
 	case !covered:
 		p.reasonf("the heuristic has no figure for %s", p.Label)
 	case bits > 0 && bits < scheme.leastBits:
-		p.warnf("the file calls itself %s, but its tensors have only %.2f bits a weight", p.Label, bits)
+		p.warnf("the file calls itself %s, but its tensors have only %.2f bits per weight", p.Label, bits)
 	default:
 		if geometry := GeometryOf(in.Metadata); scheme.penalty > 0 {
 			p.Quant = scheme.shift(geometry, cmp.Or(in.Totals.Parameters, geometry.estimateParameters()))
