@@ -132,7 +132,7 @@ func (p *packedReference) replaceJobs(cfg *config.Config, jobs []*stage.Job) (ke
 		}
 		if usable && (job.Second == nil || job.Second.Name != p.name) {
 			kept = append(kept, job)
-		} else if slices.Contains(job.Selectors, stage.All) && !slices.Contains(dropped, job.Stage) {
+		} else if slices.Contains(job.Selectors, stage.All) && !job.PerHost && !slices.Contains(dropped, job.Stage) {
 			dropped = append(dropped, job.Stage)
 		}
 	}
