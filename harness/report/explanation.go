@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"census/harness/display"
 	"census/harness/evidence"
 	"census/harness/model/weights"
@@ -185,8 +187,9 @@ func mapCell(e *evidence.Explanation, role string, from, to int) (c cell) {
 }
 
 func factsOfExplanation(e *evidence.Explanation) []fact {
-	facts := []fact{{"measured", fmt.Sprintf("KL %s on %d windows; %d trials scored %d windows in all",
-		Number(evidence.KLMean, e.KL), e.Windows, e.Trials, e.WindowsScored)}}
+	facts := []fact{{"measured", fmt.Sprintf("KL %s on %s; %s scored %s in all",
+		Number(evidence.KLMean, e.KL), english.Plural(e.Windows, "window", ""),
+		english.Plural(e.Trials, "trial", ""), english.Plural(e.WindowsScored, "window", ""))}}
 	for _, culprit := range e.Culprits {
 		facts = append(facts, fact{"weights", weights.Fold(culprit.Tensors) + ": " + culprit.Weights})
 	}

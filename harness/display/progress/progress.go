@@ -127,6 +127,9 @@ func (b *Bar) status() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	elapsed := time.Since(b.firstAt)
+	if b.total <= 0 && elapsed < time.Second {
+		return display.Line(b.phase)
+	}
 	if b.total <= 0 {
 		return fmt.Sprintf("%s %s", display.Line(b.phase), elapsed.Round(time.Second))
 	}
