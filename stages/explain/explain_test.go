@@ -249,8 +249,9 @@ func TestAKilledExplanationLeavesNothingAndIsMeasuredAgain(t *testing.T) {
 func TestTooLittleDiskIsRefusedBeforeAnythingStarts(t *testing.T) {
 	r := onHost(t)
 	r.configure("", "sound")
-	require.NoError(t, os.Mkdir(r.Path("cache"), 0o700))
-	const script = `mount -t tmpfs -o size=3m tmpfs cache && "$0" run ref >&2 && "$0" run explain`
+	// No engine may run on the private mount, since another test's census would take it for an abandoned one.
+	r.Census("run", "ref", "verify", "settings").Exits(0)
+	const script = `mount -t tmpfs -o size=3m tmpfs cache/scratch && "$0" run explain`
 	output := r.Run(testhost.Program(t, "unshare"),
 		"--mount", "--map-root-user", "sh", "-c", script, testhost.Census(t)).
 		Exits(3)
