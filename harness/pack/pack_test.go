@@ -134,6 +134,7 @@ func TestWhatAPackCannotDoIsAMistakeInTheConfig(t *testing.T) {
 	user.Write("same.txt", "\ufeff"+fixtureText)
 	for more, want := range map[string]string{
 		"stages: {ppl: {seq: 64}}": "stages.ppl.seq: the pack was measured with 32, not 64",
+		"stages: {explain: {}}":    "a pack has none",
 		"corpus: other.txt":        "the pack was made on another text",
 	} {
 		user.configure("base.census", more)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"strconv"
 
+	"census/harness/model"
+
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
@@ -62,6 +64,9 @@ func newJob(request stage.Request, cand *stage.Job, settings Settings) (*stage.J
 	explainer, explains := request.Target(cand.Checkpoint).Engine.(engine.Explainer)
 	if !explains || request.Target(reference).Name != request.Target(cand.Checkpoint).Name {
 		return nil, nil
+	}
+	if model.FormatAt(string(reference.Path)) == model.Pack {
+		return nil, errors.New("explain puts the reference's tensors back, and a pack has none; name its file as the reference")
 	}
 	protocol, err := explainer.ExplainProtocol(cand.Checkpoint)
 	if err != nil {
