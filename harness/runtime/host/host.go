@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"census/harness/evidence/store"
 	"census/harness/runtime"
@@ -47,9 +48,14 @@ func (*Runtime) Root(scratch string) string {
 }
 
 // Close removes the links that were left where a census was killed together with its watchdogs.
-func (*Runtime) Close() {
+// It keeps to those that lead into its own cache, since another's may lead to a folder that only that census can see.
+func (r *Runtime) Close() {
 	links, _ := filepath.Glob(linkPrefix + "*") // the pattern is valid
 	for _, link := range links {
+		target, _ := os.Readlink(link) // one that has gone meanwhile leads nowhere
+		if !strings.HasPrefix(target, string(r.cache)+"/") {
+			continue
+		}
 		if _, err := os.Stat(link); errors.Is(err, os.ErrNotExist) && !isInUse(link) {
 			_ = os.Remove(link) // another user's is not ours to remove
 		}
