@@ -42,8 +42,11 @@ func (p *Pass) CheckCutting(cut func(text string) ([]int32, error)) error {
 		return nil
 	}
 	difference := evidence.Difference{
-		Key: KeyCutting, Reference: "what was scored", Candidate: fmt.Sprintf("different in %d of %d phrases of the corpus", differing, len(picked)),
-		Severity: evidence.Notable, Effect: "changes how text is cut into tokens",
+		Key:       KeyCutting,
+		Reference: "what was scored",
+		Candidate: fmt.Sprintf("different in %d of %d phrases of the corpus", differing, len(picked)),
+		Severity:  evidence.Notable,
+		Effect:    "changes how text is cut into tokens",
 	}
 	if float64(differing) > max(1, faultyShare*float64(len(picked))) {
 		difference.Severity = evidence.Breaking

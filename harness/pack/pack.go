@@ -30,7 +30,9 @@ const (
 )
 
 // Stages are those whose results hold on any machine, and can therefore be packed.
-var Stages = append([]evidence.Stage{evidence.StageVerify, evidence.StageSettings, evidence.StageRef}, RetrievalStages...)
+var Stages = append(
+	[]evidence.Stage{evidence.StageVerify, evidence.StageSettings, evidence.StageRef},
+	RetrievalStages...)
 
 // RetrievalStages are those of them that a pack may do without.
 var RetrievalStages = []evidence.Stage{evidence.StageNiah, "replies"}
@@ -62,7 +64,10 @@ func (m *Manifest) Find(stage evidence.Stage, corpus evidence.Digest) *evidence.
 
 // Of lists the results of a stage.
 func (m *Manifest) Of(stage evidence.Stage) []*evidence.Result {
-	return slices.DeleteFunc(slices.Clone(m.Results), func(result *evidence.Result) bool { return result.Stage != stage })
+	return slices.DeleteFunc(
+		slices.Clone(m.Results),
+		func(result *evidence.Result) bool { return result.Stage != stage },
+	)
 }
 
 // members gives the size of each member that a result needs.
@@ -85,7 +90,12 @@ type damage struct{ *evidence.Problem }
 func (d damage) Unwrap() []error { return []error{d.Problem, ErrDamaged} }
 
 func damaged(name, format string, args ...any) error {
-	problem := evidence.Problemf(evidence.CauseBadInput, "the pack %s is damaged: %.200s", name, fmt.Sprintf(format, args...))
+	problem := evidence.Problemf(
+		evidence.CauseBadInput,
+		"the pack %s is damaged: %.200s",
+		name,
+		fmt.Sprintf(format, args...),
+	)
 	return damage{problem.Then("download it again")}
 }
 
@@ -120,8 +130,15 @@ func readManifest(name string, archive *tar.Reader, size int64) (*Manifest, erro
 	}
 	err = json.Unmarshal(content, &outline)
 	if outline.Format > Version {
-		return nil, evidence.Problemf(evidence.CauseUnsupported, "the pack %s is of format %d, and this census reads up to %d",
-			name, outline.Format, Version).Then("upgrade census")
+		return nil, evidence.Problemf(
+			evidence.CauseUnsupported,
+			"the pack %s is of format %d, and this census reads up to %d",
+			name,
+			outline.Format,
+			Version,
+		).Then(
+			"upgrade census",
+		)
 	}
 	if err != nil || outline.Format < 1 || len(outline.Results) > maxResults || json.Unmarshal(content, m) != nil {
 		return nil, damaged(name, "its manifest cannot be read")
@@ -171,14 +188,26 @@ func (m *Manifest) fault(size int64) string {
 }
 
 // Extract gives each member that a result needs to take, which must read it to its end. It fails for one that is not whole.
-func (m *Manifest) Extract(name string, source io.Reader, size int64, result *evidence.Result, take func(evidence.Digest, io.Reader) error) error {
+func (m *Manifest) Extract(
+	name string,
+	source io.Reader,
+	size int64,
+	result *evidence.Result,
+	take func(evidence.Digest, io.Reader) error,
+) error {
 	archive := tar.NewReader(source)
 	now, err := readManifest(name, archive, size)
 	if err != nil {
 		return err
 	}
 	if now.Digest != m.Digest {
-		return evidence.Problemf(evidence.CauseFileChanged, "the pack %s changed while census was using it", name).Then("run again")
+		return evidence.Problemf(
+			evidence.CauseFileChanged,
+			"the pack %s changed while census was using it",
+			name,
+		).Then(
+			"run again",
+		)
 	}
 	for wanted := members(result); len(wanted) > 0; {
 		header, err := archive.Next()

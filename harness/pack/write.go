@@ -33,7 +33,8 @@ func Write(out io.Writer, results []*evidence.Result, folder store.Results, cach
 		return err
 	}
 	archive := tar.NewWriter(out)
-	if err := add(archive, manifestName(store.DigestOf(content)), int64(len(content)), bytes.NewReader(content)); err != nil {
+	name := manifestName(store.DigestOf(content))
+	if err := add(archive, name, int64(len(content)), bytes.NewReader(content)); err != nil {
 		return err
 	}
 	for _, digest := range slices.Sorted(maps.Keys(paths)) {
@@ -70,11 +71,19 @@ func addFile(archive *tar.Writer, digest evidence.Digest, path string) error {
 // It lists what to keep, so that a field which evidence gains later stays out until it is added here.
 func forSharing(r *evidence.Result) *evidence.Result {
 	shared := &evidence.Result{
-		Schema: r.Schema, Stage: r.Stage, Checkpoint: r.Checkpoint, Corpus: r.Corpus, Status: r.Status,
-		Subject:  evidence.Subject{Files: r.Subject.Files, Overrides: redact.Places(r.Subject.Overrides)},
-		Protocol: redact.Places(r.Protocol), Started: r.Started.Truncate(24 * time.Hour),
+		Schema:     r.Schema,
+		Stage:      r.Stage,
+		Checkpoint: r.Checkpoint,
+		Corpus:     r.Corpus,
+		Status:     r.Status,
+		Subject:    evidence.Subject{Files: r.Subject.Files, Overrides: redact.Places(r.Subject.Overrides)},
+		Protocol:   redact.Places(r.Protocol),
+		Started:    r.Started.Truncate(24 * time.Hour),
 		Provenance: evidence.Provenance{Census: r.Provenance.Census, Effective: redact.Places(r.Provenance.Effective)},
-		Artifacts:  slices.DeleteFunc(slices.Clone(r.Artifacts), func(a evidence.Artifact) bool { return !slices.Contains(artifacts, a.Name) }),
+		Artifacts: slices.DeleteFunc(
+			slices.Clone(r.Artifacts),
+			func(a evidence.Artifact) bool { return !slices.Contains(artifacts, a.Name) },
+		),
 	}
 	CopyMeasured(shared, r)
 	return shared

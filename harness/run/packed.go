@@ -121,7 +121,10 @@ func (p *packedReference) targets(others func(config.Checkpoint) *stage.Target) 
 
 // replaceJobs has each of the reference's jobs copy its result from the pack. It drops those that the pack
 // cannot answer, and those that need the reference's weights or a job that was dropped.
-func (p *packedReference) replaceJobs(cfg *config.Config, jobs []*stage.Job) (kept []*stage.Job, dropped []evidence.Stage) {
+func (p *packedReference) replaceJobs(
+	cfg *config.Config,
+	jobs []*stage.Job,
+) (kept []*stage.Job, dropped []evidence.Stage) {
 	for _, job := range jobs {
 		if job.Input != nil && !slices.Contains(kept, job.Input) && job.InputOptional {
 			job.Input = nil
@@ -154,13 +157,18 @@ func (p *packedReference) replace(cfg *config.Config, job *stage.Job) bool {
 			continue
 		}
 		if job.Stage == evidence.StageRef {
-			cfg.Problemf("stages.ppl."+field, "the pack was measured with %s, not %s; remove this, or use the engine and census that made it",
-				evidence.Brief(stored.Protocol[field]), job.Protocol[field])
+			cfg.Problemf(
+				"stages.ppl."+field,
+				"the pack was measured with %s, not %s; remove this, or use the engine and census that made it",
+				evidence.Brief(stored.Protocol[field]),
+				job.Protocol[field],
+			)
 		}
 		return false
 	}
 	job.Packed, job.Protocol, job.Target, job.Needs = stored, stored.Protocol, p.target, stage.NeedsFiles
-	job.Precondition, job.Anchor, job.Outdated, job.DumpBytes = !slices.Contains(pack.RetrievalStages, job.Stage), false, nil, nil
+	job.Precondition = !slices.Contains(pack.RetrievalStages, job.Stage)
+	job.Anchor, job.Outdated, job.DumpBytes = false, nil, nil
 	if stored.Scoring != nil && stored.Scoring.Dump != "" {
 		job.DumpBytes = func(int64) int64 { return stored.Scoring.DumpBytes }
 	}
@@ -178,11 +186,13 @@ func (p *packedReference) copyResult(stored *evidence.Result, m *stage.Measureme
 	if err != nil {
 		return err
 	}
-	err = p.Extract(filepath.Base(string(m.Checkpoint.Path)), file, info.Size(), stored, func(digest evidence.Digest, member io.Reader) error {
-		if i := slices.IndexFunc(stored.Artifacts, func(a evidence.Artifact) bool { return a.SHA256 == digest }); i >= 0 {
-			content, err := io.ReadAll(member)
-			m.Attach(stored.Artifacts[i].Name, content, false)
-			return err
+	take := func(digest evidence.Digest, member io.Reader) error {
+		for _, artifact := range stored.Artifacts {
+			if artifact.SHA256 == digest {
+				content, err := io.ReadAll(member)
+				m.Attach(artifact.Name, content, false)
+				return err
+			}
 		}
 		dump, err := os.OpenFile(m.Dump, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
@@ -190,14 +200,17 @@ func (p *packedReference) copyResult(stored *evidence.Result, m *stage.Measureme
 		}
 		_, err = io.Copy(dump, member)
 		return errors.Join(err, dump.Close())
-	})
-	if err != nil {
+	}
+	if err := p.Extract(filepath.Base(string(m.Checkpoint.Path)), file, info.Size(), stored, take); err != nil {
 		return err
 	}
 	pack.CopyMeasured(m.Result, stored)
 	for name, value := range stored.Provenance.Effective {
 		m.Effective(name, value)
 	}
-	m.Effective("packed", fmt.Sprintf("measured on %s by census %s", stored.Started.Format(time.DateOnly), stored.Provenance.Census))
+	m.Effective(
+		"packed",
+		fmt.Sprintf("measured on %s by census %s", stored.Started.Format(time.DateOnly), stored.Provenance.Census),
+	)
 	return nil
 }

@@ -12,7 +12,10 @@ import (
 )
 
 func (c Catalog) definition(name string) (engine.Definition, bool) {
-	i := slices.IndexFunc(c.Engines, func(definition engine.Definition) bool { return strings.EqualFold(definition.Name, name) })
+	i := slices.IndexFunc(
+		c.Engines,
+		func(definition engine.Definition) bool { return strings.EqualFold(definition.Name, name) },
+	)
 	if i < 0 {
 		return engine.Definition{}, false
 	}
@@ -67,13 +70,24 @@ func (c Catalog) newTarget(cfg *config.Config, checkpoint config.Checkpoint, run
 	if checkpoint.HasOwnTarget() {
 		prefix = "checkpoints." + checkpoint.Name + "."
 	}
-	target := &Target{Name: view.Engine, Config: view, Formats: c.Formats(cfg)(checkpoint), Image: view.Build(), URL: view.URL}
+	target := &Target{
+		Name:    view.Engine,
+		Config:  view,
+		Formats: c.Formats(cfg)(checkpoint),
+		Image:   view.Build(),
+		URL:     view.URL,
+	}
 	if target.URL == "" {
 		target.Runtime = runtimes[view.Runtime]
 	}
 	definition, known := c.definition(view.Engine)
 	if !known {
-		cfg.Problemf(prefix+"engine", "unknown engine %q (%s)", view.Engine, config.Suggest(view.Engine, c.engineNames(false)))
+		cfg.Problemf(
+			prefix+"engine",
+			"unknown engine %q (%s)",
+			view.Engine,
+			config.Suggest(view.Engine, c.engineNames(false)),
+		)
 		return target
 	}
 	if top, known := c.definition(cfg.Engine); known && checkpoint.Engine != "" && (!top.Mixes || !definition.Mixes) {
@@ -85,7 +99,11 @@ func (c Catalog) newTarget(cfg *config.Config, checkpoint config.Checkpoint, run
 	if native, runsOnHost := target.Engine.(engine.Native); runsOnHost {
 		target.Parts = native.Programs
 	} else if view.Runtime == config.Host {
-		cfg.Problemf(prefix+"runtime", "engine %s exists only as an image; remove this, and name the `image`", target.Name)
+		cfg.Problemf(
+			prefix+"runtime",
+			"engine %s exists only as an image; remove this, and name the `image`",
+			target.Name,
+		)
 	}
 	return target
 }

@@ -31,7 +31,10 @@ func (e *Engine) newCommand(s *engine.Session, dir string, loads bool, args ...s
 		variables, _ := e.knobs(s.Checkpoint)
 		maps.Copy(spec.Env, variables)
 		for _, file := range s.Files {
-			spec.Mounts = append(spec.Mounts, runtime.Mount{Source: file.Path, Target: s.Path(checkpointDir, file.Name)})
+			spec.Mounts = append(
+				spec.Mounts,
+				runtime.Mount{Source: file.Path, Target: s.Path(checkpointDir, file.Name)},
+			)
 		}
 		spec.Loopback = e.name == vllm
 	}
@@ -44,26 +47,46 @@ func (e *Engine) newCommand(s *engine.Session, dir string, loads bool, args ...s
 // markers go from cause to symptom.
 func (e *Engine) markers() []engine.Marker {
 	return []engine.Marker{
-		engine.NewMarker(`(?i)out of memory|OutOfMemory|MemoryError|can't allocate memory|available KV cache memory\W+\(|Free memory on device`,
-			evidence.CauseOutOfMemory, e.name+" ran out of memory",
-			"lower the knob "+e.batchKnob()+" or the context, or free the GPU with stop_units"),
-		engine.NewMarker(`not compiled with CUDA|Found no NVIDIA driver|No (CUDA|HIP) GPUs are available|Cannot set gpu device|Failed to infer device type`,
-			evidence.CauseGPUUnused, e.name+" found no device that it was built for",
-			"install a build for this GPU and run `census doctor`, or write `gpu: none` with a build for the CPU"),
-		engine.NewMarker(`(CUDA|HIP) error|Memory access fault by GPU|HSA_STATUS_ERROR`,
-			evidence.CauseGPUFault, "the GPU reported a fault", "look in `journalctl -k`, and check that this build supports this GPU"),
+		engine.NewMarker(
+			`(?i)out of memory|OutOfMemory|MemoryError|can't allocate memory|available KV cache memory\W+\(|Free memory on device`,
+			evidence.CauseOutOfMemory,
+			e.name+" ran out of memory",
+			"lower the knob "+e.batchKnob()+" or the context, or free the GPU with stop_units",
+		),
+		engine.NewMarker(
+			`not compiled with CUDA|Found no NVIDIA driver|No (CUDA|HIP) GPUs are available|Cannot set gpu device|Failed to infer device type`,
+			evidence.CauseGPUUnused,
+			e.name+" found no device that it was built for",
+			"install a build for this GPU and run `census doctor`, or write `gpu: none` with a build for the CPU",
+		),
+		engine.NewMarker(
+			`(CUDA|HIP) error|Memory access fault by GPU|HSA_STATUS_ERROR`,
+			evidence.CauseGPUFault,
+			"the GPU reported a fault",
+			"look in `journalctl -k`, and check that this build supports this GPU",
+		),
 		engine.NewMarker(`trust_remote_code=True.? (to|if)`, evidence.CauseUnsupported, messageOwnCode, nextOwnCode),
 		engine.NewMarker(`^(ModuleNotFoundError: No module named '\w+'|ImportError: .*(requires|pip install))`,
 			evidence.CauseUnsupported, "this Python lacks a package that "+e.name+" or the checkpoint needs",
 			"the last lines name it; install it with pip, or name another environment or image"),
-		engine.NewMarker(`error: (unrecognized arguments|argument )|got an unexpected keyword argument`,
-			evidence.CauseBadInput, "this version of "+e.name+" refused one of its options", "check the knobs against its manual"),
-		engine.NewMarker(`does not recognize this architecture|are not supported for now|Model type \S+ not supported|Unknown quantization`,
-			evidence.CauseUnsupported, "this version of "+e.name+" does not know the checkpoint's architecture or quantisation",
-			"use a newer one, or another engine"),
-		engine.NewMarker(`SafetensorError|not initialized from checkpoint|Missing \d+ parameters|parameters not in model|ignore_mismatched_sizes`,
-			evidence.CauseBadCheckpoint, e.name+" could not load the checkpoint",
-			"run `census run verify`; if it passes, the weights are for another engine or another config.json"),
+		engine.NewMarker(
+			`error: (unrecognized arguments|argument )|got an unexpected keyword argument`,
+			evidence.CauseBadInput,
+			"this version of "+e.name+" refused one of its options",
+			"check the knobs against its manual",
+		),
+		engine.NewMarker(
+			`does not recognize this architecture|are not supported for now|Model type \S+ not supported|Unknown quantization`,
+			evidence.CauseUnsupported,
+			"this version of "+e.name+" does not know the checkpoint's architecture or quantisation",
+			"use a newer one, or another engine",
+		),
+		engine.NewMarker(
+			`SafetensorError|not initialized from checkpoint|Missing \d+ parameters|parameters not in model|ignore_mismatched_sizes`,
+			evidence.CauseBadCheckpoint,
+			e.name+" could not load the checkpoint",
+			"run `census run verify`; if it passes, the weights are for another engine or another config.json",
+		),
 		engine.NewMarker(`InternalsMoved|^(ImportError: cannot import name|ModuleNotFoundError)`,
 			evidence.CauseUnsupported, e.movedMessage(), nextVersion),
 	}

@@ -26,17 +26,28 @@ var (
 
 // reserved are the knobs that census sets, or that would undo what it sets.
 var reserved = []struct{ names, reason string }{
-	{"model tokenizer served-model-name hf-config-path gguf-file config", "census gives the model; name its folder under `checkpoints`"},
+	{
+		"model tokenizer served-model-name hf-config-path gguf-file config",
+		"census gives the model; name its folder under `checkpoints`",
+	},
 	{"max-model-len", "census sizes the context from stages.ppl.seq and stages.niah.depths; set those"},
-	{"host port uds api-key worker-extension-cls skip-tokenizer-init use-safetensors weights-only", "census decides this itself; remove it"},
-	{"speculative-config pipeline-parallel-size data-parallel-size", "census cannot take rows of logits under this; remove it"},
+	{
+		"host port uds api-key worker-extension-cls skip-tokenizer-init use-safetensors weights-only",
+		"census decides this itself; remove it",
+	},
+	{
+		"speculative-config pipeline-parallel-size data-parallel-size",
+		"census cannot take rows of logits under this; remove it",
+	},
 	{"HF_HUB_OFFLINE TRANSFORMERS_OFFLINE CENSUS_SOCKET", "the engine runs without a network; remove this"},
 }
 
 // serverOnly are vLLM's knobs that shape requests and replies, or that a scorer must set otherwise.
-var serverOnly = strings.Fields(`chat-template chat-template-content-format default-chat-template-kwargs enable-auto-tool-choice
+var serverOnly = strings.Fields(
+	`chat-template chat-template-content-format default-chat-template-kwargs enable-auto-tool-choice
 	reasoning-parser reasoning-parser-plugin reasoning-config
-	tool-call-parser enable-prompt-tokens-details enable-prefix-caching no-enable-prefix-caching enforce-eager no-enforce-eager`)
+	tool-call-parser enable-prompt-tokens-details enable-prefix-caching no-enable-prefix-caching enforce-eager no-enforce-eager`,
+)
 
 func (e *Engine) checkKnobs(prefix string, knobs config.Knobs) {
 	for _, name := range slices.Sorted(maps.Keys(knobs)) {

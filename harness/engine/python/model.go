@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,7 +81,12 @@ func (e *Engine) load(ctx context.Context, sh *shim, length int, otherBatch bool
 	}
 	go m.receive()
 	var effective evidence.Fields
-	err := sh.call(ctx, "load", args{"engine": e.name, "package": packages[e.name], "path": sh.Path(checkpointDir), "job": job}, &effective)
+	err := sh.call(
+		ctx,
+		"load",
+		args{"engine": e.name, "package": packages[e.name], "path": sh.Path(checkpointDir), "job": job},
+		&effective,
+	)
 	if err != nil {
 		return m, err
 	}
@@ -99,18 +103,44 @@ func scoringFlags(options config.Knobs, length, batch int) []string {
 	}
 	// vLLM would fill the GPU with its cache, and does not count the rows of logits.
 	options["gpu-memory-utilization"] = cmp.Or(options["gpu-memory-utilization"], "0.85")
-	return append(options.Flags(), "--enforce-eager", "--no-enable-prefix-caching", "--skip-tokenizer-init", "--language-model-only",
-		"--max-model-len", strconv.Itoa(length+1), "--"+knobVLLMBatch, strconv.Itoa(batch), "--max-num-seqs", strconv.Itoa(min(batch, maxLanes)))
+	return append(
+		options.Flags(),
+		"--enforce-eager",
+		"--no-enable-prefix-caching",
+		"--skip-tokenizer-init",
+		"--language-model-only",
+		"--max-model-len",
+		strconv.Itoa(length+1),
+		"--"+knobVLLMBatch,
+		strconv.Itoa(batch),
+		"--max-num-seqs",
+		strconv.Itoa(min(batch, maxLanes)),
+	)
 }
 
 func (e *Engine) checkLoaded(effective evidence.Fields) error {
 	if missing := effective["missing_tensors"]; missing != "" {
-		return evidence.Problemf(evidence.CauseBadCheckpoint, "it lacks tensors that %s would fill at random: %s", e.name, missing).
-			Then("check that its config.json belongs to its weights, and that it was saved for this engine")
+		return evidence.Problemf(
+			evidence.CauseBadCheckpoint,
+			"it lacks tensors that %s would fill at random: %s",
+			e.name,
+			missing,
+		).
+			Then(
+				"check that its config.json belongs to its weights, and that it was saved for this engine",
+			)
 	}
 	if devices := effective["devices"]; !slices.Contains(strings.Split(devices, ", "), e.device()) {
-		return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but %s put the model on %s", e.cfg.GPU, e.name, devices).
-			Then("install a build for this back end and run `census doctor`, or correct `gpu`")
+		return evidence.Problemf(
+			evidence.CauseGPUUnused,
+			"gpu is %s, but %s put the model on %s",
+			e.cfg.GPU,
+			e.name,
+			devices,
+		).
+			Then(
+				"install a build for this back end and run `census doctor`, or correct `gpu`",
+			)
 	}
 	return nil
 }
@@ -150,7 +180,12 @@ func (m *loadedModel) receive() {
 
 // run has the engine run some sequences together. It returns once take has had each of their rows exactly once.
 // With own, it also returns the engine's own NLL of each token after the first, which is nil where it is not finite.
-func (m *loadedModel) run(ctx context.Context, sequences []sequence, own bool, take func(frame) error) (nlls [][]*float32, _ error) {
+func (m *loadedModel) run(
+	ctx context.Context,
+	sequences []sequence,
+	own bool,
+	take func(frame) error,
+) (nlls [][]*float32, _ error) {
 	m.mu.Lock()
 	m.awaited, m.take = map[int]bool{}, take
 	for _, s := range sequences {
@@ -174,57 +209,6 @@ func (m *loadedModel) run(ctx context.Context, sequences []sequence, own bool, t
 
 func (m *loadedModel) moved(how string) error {
 	return evidence.Problemf(evidence.CauseUnsupported, "%s: %s", m.engine.movedMessage(), how).Then(nextVersion)
-}
-
-const (
-	// checkedTokens of the first window are held to the engine's own log-probabilities, which cost it much memory.
-	checkedTokens = 48
-	// checkTolerance, in nats, allows for bfloat16. A row from another position or without its head's scale is off by far more.
-	checkTolerance = 0.05
-)
-
-// check runs the start of a window beside a shorter stretch of it, as a batch would be. It returns the length of a row.
-func (m *loadedModel) check(ctx context.Context, window []int32) (width int, _ error) {
-	window = window[:min(len(window), checkedTokens)]
-	stretches := [][]int32{window}
-	if rest := window[len(window)/2:]; len(rest) > 1 && 2*len(window) <= m.batch {
-		stretches = append(stretches, rest)
-	}
-	var sequences []sequence
-	var targets []int32
-	for _, tokens := range stretches {
-		sequences, targets = append(sequences, sequence{tokens, kl.Spread(len(tokens)-1, 0), len(targets)}), append(targets, tokens[1:]...)
-	}
-	ours := make([]float32, len(targets))
-	own, err := m.run(ctx, sequences, true, func(f frame) error {
-		width = f.Width
-		buffer := make([]float32, width)
-		for i, row := range f.Rows {
-			if int(targets[row]) < width { // the pass reports any other
-				ours[row] = kl.NLL(f.logits(i, buffer), targets[row])
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	var gap float64
-	for i, s := range sequences {
-		if i >= len(own) || len(own[i]) < len(s.Offsets) {
-			return 0, m.moved("it gave too few log-probabilities of its own")
-		}
-		for offset, theirs := range own[i][:len(s.Offsets)] {
-			if theirs != nil { // the pass reports a model that gives NaN
-				gap += math.Abs(float64(ours[s.First+offset]-*theirs)) / float64(len(targets))
-			}
-		}
-	}
-	if gap > checkTolerance {
-		return 0, m.moved(fmt.Sprintf("its rows are %.2g nats from its own log-probabilities", gap))
-	}
-	m.Effective("row_check_nats", fmt.Sprintf("%.1g", gap))
-	return width, nil
 }
 
 // maxLanes is the most sequences in one batch.

@@ -35,7 +35,11 @@ var (
 // packages are the names under which pip installs the engines.
 var packages = map[string]string{transformers: "transformers", vllm: "vllm", mlx: "mlx-lm"}
 
-var loaders = map[string]safetensors.Loader{transformers: safetensors.SingleFirst, vllm: safetensors.ByIndex, mlx: safetensors.ByName}
+var loaders = map[string]safetensors.Loader{
+	transformers: safetensors.SingleFirst,
+	vllm:         safetensors.ByIndex,
+	mlx:          safetensors.ByName,
+}
 
 func define(name string, wrap func(*Engine) engine.Engine) engine.Definition {
 	return engine.Definition{
@@ -95,7 +99,8 @@ func (e *Engine) Files(checkpoint config.Checkpoint) ([]model.File, error) {
 	if e.trusts(checkpoint) {
 		return files, err
 	}
-	return slices.DeleteFunc(files, func(file model.File) bool { return strings.EqualFold(path.Ext(file.Name), ".py") }), err
+	isCode := func(file model.File) bool { return strings.EqualFold(path.Ext(file.Name), ".py") }
+	return slices.DeleteFunc(files, isCode), err
 }
 
 // VerifyProtocol implements engine.Verifier.

@@ -36,7 +36,8 @@ type frame struct {
 // parseFrame takes only a frame that fits its slot.
 func parseFrame(line, slot []byte) (f frame, _ error) {
 	err := json.Unmarshal(line, &f)
-	shaped := f.Width > 0 && f.Width <= len(slot) && len(f.Rows) <= maxFrameRows && (f.ValueBytes == 2 || f.ValueBytes == 4)
+	shaped := f.Width > 0 && f.Width <= len(slot) && len(f.Rows) <= maxFrameRows &&
+		(f.ValueBytes == 2 || f.ValueBytes == 4)
 	if err != nil || !shaped || len(f.Rows)*f.Width*f.ValueBytes > len(slot) {
 		return frame{}, badOutput("announced rows that do not fit the %d MiB of a frame", len(slot)>>20)
 	}

@@ -24,16 +24,20 @@ func (e *Engine) PlanScore(read func(settings any), _ bool) engine.ScorePlan {
 	if settings.Scorer != scoring.BuiltIn {
 		e.cfg.Problemf("stages.ppl.scorer", "engine %s has only the built-in scorer; remove this", e.name)
 	}
-	return settings.Plan(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, text []byte) (kl.Score, error) {
-		return e.score(ctx, s, settings.Request(request), request, text)
-	})
+	return settings.Plan(
+		func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, text []byte) (kl.Score, error) {
+			return e.score(ctx, s, settings.Request(request), request, text)
+		},
+	)
 }
 
 // PlanSequences implements engine.SequenceScorer.
 func (e *Engine) PlanSequences() engine.ScorePlan {
-	return scoring.PlanSequences(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, _ []byte) (kl.Score, error) {
-		return e.score(ctx, s, scoring.Settings{}.Request(request), request, nil)
-	})
+	return scoring.PlanSequences(
+		func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, _ []byte) (kl.Score, error) {
+			return e.score(ctx, s, scoring.Settings{}.Request(request), request, nil)
+		},
+	)
 }
 
 func (e *Engine) score(
@@ -73,7 +77,8 @@ func (e *Engine) score(
 	if err != nil {
 		return kl.Score{}, err
 	}
-	if err := pass.Begin(width, func() ([]dump.Sequence, int, error) { return sequences, corpusTokens, nil }); err != nil {
+	cut := func() ([]dump.Sequence, int, error) { return sequences, corpusTokens, nil }
+	if err := pass.Begin(width, cut); err != nil {
 		return kl.Score{}, err
 	}
 	s.Phase("load", time.Since(started))
@@ -106,7 +111,8 @@ func (e *Engine) declaredContext(s *engine.Session) (int, error) {
 
 func stretches(knobs config.Knobs) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(knobs)), func(name string) bool {
-		return strings.HasPrefix(name, "hf-overrides") || strings.HasPrefix(name, "rope-") || name == "max-position-embeddings"
+		return strings.HasPrefix(name, "hf-overrides") || strings.HasPrefix(name, "rope-") ||
+			name == "max-position-embeddings"
 	})
 }
 

@@ -110,7 +110,10 @@ func (t trials) weighByConfig(ctx context.Context, open []*gguf.Difference) ([]e
 	var configs []safetensors.Config
 	for _, settings := range []safetensors.Settings{t.reference, t.candidate} {
 		var text string
-		err := t.in(settings, func(dir string) error { return t.shim.call(ctx, "read_config", args{"path": dir}, &text) })
+		err := t.in(
+			settings,
+			func(dir string) error { return t.shim.call(ctx, "read_config", args{"path": dir}, &text) },
+		)
 		if err != nil || text == "" {
 			return nil, err
 		}
@@ -143,7 +146,10 @@ func (t trials) weighByTokens(ctx context.Context, open []*gguf.Difference) erro
 		return t.render(ctx, t.reference.With(key, t.candidate[key]))
 	})
 	for _, difference := range open {
-		if slices.Contains([]string{"tokenizer.pre_tokenizer", "tokenizer.normalizer", "tokenizer.model"}, difference.Key) {
+		if slices.Contains(
+			[]string{"tokenizer.pre_tokenizer", "tokenizer.normalizer", "tokenizer.model"},
+			difference.Key,
+		) {
 			scoring.MayActElsewhere(difference)
 		}
 	}

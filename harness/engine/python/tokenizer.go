@@ -45,7 +45,8 @@ func (t *tokenizer) Render(ctx context.Context, messages []map[string]any, tools
 
 func (t *tokenizer) render(ctx context.Context, messages, tools any, options args) (string, error) {
 	var text *string
-	if err := t.shim.call(ctx, "render", args{"messages": messages, "tools": tools, "options": options}, &text); err != nil {
+	request := args{"messages": messages, "tools": tools, "options": options}
+	if err := t.shim.call(ctx, "render", request, &text); err != nil {
 		return "", err
 	}
 	if text == nil {

@@ -29,31 +29,55 @@ func turns(rolesAndTexts ...string) (messages []chat.Body) {
 
 // Prompts start with the plain one.
 var Prompts = []Prompt{
-	{what: "a plain prompt", severity: evidence.Breaking, Text: "It's 1,024 km  to Zürich (東京は?).\n\n\tdef f(x): return x"},
-	{what: "a conversation", severity: evidence.Breaking, Request: chat.Body{"messages": turns("user", "Name a prime.")}},
+	{
+		what:     "a plain prompt",
+		severity: evidence.Breaking,
+		Text:     "It's 1,024 km  to Zürich (東京は?).\n\n\tdef f(x): return x",
+	},
+	{
+		what:     "a conversation",
+		severity: evidence.Breaking,
+		Request:  chat.Body{"messages": turns("user", "Name a prime.")},
+	},
 	{
 		what: "a conversation with a system message", severity: evidence.Breaking,
 		Request: chat.Body{"messages": turns("system", "Be brief.", "user", "Name a prime.")},
 	},
 	{
-		what: "a conversation of several turns", severity: evidence.Breaking,
-		Request: chat.Body{"messages": turns("user", "Name a prime.", "assistant", "Seven.", "user", "And another?\nAn even one.")},
+		what:     "a conversation of several turns",
+		severity: evidence.Breaking,
+		Request: chat.Body{
+			"messages": turns("user", "Name a prime.", "assistant", "Seven.", "user", "And another?\nAn even one."),
+		},
 	},
 	{
-		what: "a conversation with thinking turned off", severity: evidence.Notable,
-		Request: chat.Body{"messages": turns("user", "Name a prime."), "chat_template_kwargs": chat.Body{"enable_thinking": false}},
+		what:     "a conversation with thinking turned off",
+		severity: evidence.Notable,
+		Request: chat.Body{
+			"messages":             turns("user", "Name a prime."),
+			"chat_template_kwargs": chat.Body{"enable_thinking": false},
+		},
 	},
 	{
 		what: "a conversation with tools", severity: evidence.Notable,
 		Request: chat.Body{
 			"tools": []chat.Body{{"type": "function", "function": chat.Body{
-				"name": "factor", "description": "Factors a number.",
-				"parameters": chat.Body{"type": "object", "properties": chat.Body{"n": chat.Body{"type": "integer"}}, "required": []string{"n"}},
+				"name":        "factor",
+				"description": "Factors a number.",
+				"parameters": chat.Body{
+					"type":       "object",
+					"properties": chat.Body{"n": chat.Body{"type": "integer"}},
+					"required":   []string{"n"},
+				},
 			}}},
 			"messages": append(turns("user", "Factor 91."),
-				chat.Body{"role": "assistant", "content": "", "tool_calls": []chat.Body{{
-					"id": "call00001", "type": "function", "function": chat.Body{"name": "factor", "arguments": `{"n": 91}`},
-				}}},
+				chat.Body{"role": "assistant", "content": "", "tool_calls": []chat.Body{
+					{
+						"id":       "call00001",
+						"type":     "function",
+						"function": chat.Body{"name": "factor", "arguments": `{"n": 91}`},
+					},
+				}},
 				chat.Body{"role": "tool", "tool_call_id": "call00001", "content": "[7, 13]"}),
 		},
 	},
@@ -101,17 +125,29 @@ func (p Prompt) weigh(reference, candidate string) (evidence.Severity, string) {
 	case reference == candidate:
 		return p.severity, "changes the tokens of " + p.what
 	}
-	return p.severity, fmt.Sprintf("renders %s as %s, not %s", p.what, display.Excerpt(candidate, reference), display.Excerpt(reference, candidate))
+	return p.severity, fmt.Sprintf(
+		"renders %s as %s, not %s",
+		p.what,
+		display.Excerpt(candidate, reference),
+		display.Excerpt(reference, candidate),
+	)
 }
 
 // lacking lists the tokens that are wanted and not held.
 func lacking(held, wanted []string) string {
-	return strings.Join(slices.DeleteFunc(slices.Clone(wanted), func(token string) bool { return slices.Contains(held, token) }), " or ")
+	return strings.Join(
+		slices.DeleteFunc(slices.Clone(wanted), func(token string) bool { return slices.Contains(held, token) }),
+		" or ",
+	)
 }
 
 // Weigh lets two renderings decide how much some differences matter, and then finds which of them are to blame.
 // renderAlone renders the reference with the candidate's value of one key.
-func Weigh(open []*gguf.Difference, reference, candidate *Rendering, renderAlone func(key string) (*Rendering, error)) error {
+func Weigh(
+	open []*gguf.Difference,
+	reference, candidate *Rendering,
+	renderAlone func(key string) (*Rendering, error),
+) error {
 	together, effect := candidate.Against(reference)
 	for _, difference := range open {
 		difference.Severity, difference.Effect = together, effect

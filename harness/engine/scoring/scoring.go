@@ -65,7 +65,13 @@ type Pass func(ctx context.Context, s *engine.Session, request engine.ScoreReque
 // Plan gives every such engine the same protocol, so that their rows can share a table.
 func (s Settings) Plan(pass Pass) engine.ScorePlan {
 	protocol := evidence.Fields{
-		"seq": strconv.Itoa(int(s.Seq)), "score": s.Score, "windows": "all", "scorer": s.Scorer, "scorer_version": kl.Version,
+		"seq": strconv.Itoa(
+			int(s.Seq),
+		),
+		"score":          s.Score,
+		"windows":        "all",
+		"scorer":         s.Scorer,
+		"scorer_version": kl.Version,
 	}
 	if s.Windows > 0 {
 		protocol["windows"] = strconv.Itoa(int(s.Windows))
@@ -86,7 +92,11 @@ func (s Settings) Plan(pass Pass) engine.ScorePlan {
 		}
 		score.Scoring.Text = text.Notes.With(score.Scoring.Text)
 		if held := score.Scoring.Sequences; request.Reference && held < int(s.Windows) {
-			session.Noticef("stages.ppl.windows asks for %d, but the corpus holds %d; all of them were scored", s.Windows, held)
+			session.Noticef(
+				"stages.ppl.windows asks for %d, but the corpus holds %d; all of them were scored",
+				s.Windows,
+				held,
+			)
 		}
 		return score, nil
 	}

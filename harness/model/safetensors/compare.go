@@ -18,13 +18,19 @@ import (
 // These lists name the keys that need not be a fault. Any other key of the config is one, whatever the architecture.
 var (
 	// harmlessKeys are names, quantisation records, and what only training or padding uses.
-	harmlessKeys = regexp.MustCompile(`^(generation_)?config\.(_|transformers|quantization|compression_config|(torch_)?dtype$|use_cache$|` +
-		`(pad|bos)_token_id$|vocab_size$|initializer_range$|\w*drop(out)?$|output_|return_dict|id2label|label2id|pretraining_tp$|unsloth)|` +
-		`^tokenizer\.(version|padding|truncation)$|\.(pad_token|padding_side|model_max_length|is_local|local_files_only)$`)
+	harmlessKeys = regexp.MustCompile(
+		`^(generation_)?config\.(_|transformers|quantization|compression_config|(torch_)?dtype$|use_cache$|` +
+			`(pad|bos)_token_id$|vocab_size$|initializer_range$|\w*drop(out)?$|output_|return_dict|id2label|label2id|pretraining_tp$|unsloth)|` +
+			`^tokenizer\.(version|padding|truncation)$|\.(pad_token|padding_side|model_max_length|is_local|local_files_only)$`,
+	)
 	// notableKeys change defaults, other modalities or how the weights are found, and no prediction that KL would miss.
-	notableKeys = regexp.MustCompile(`^generation_config\.|^config\.(architectures$|auto_map|tie_word_embeddings$|(vision|audio)_config|num_nextn)`)
+	notableKeys = regexp.MustCompile(
+		`^generation_config\.|^config\.(architectures$|auto_map|tie_word_embeddings$|(vision|audio)_config|num_nextn)`,
+	)
 	// promptKeys act only on the tokens of a prompt and on where a turn ends, which an engine can show.
-	promptKeys = regexp.MustCompile(`^(tokenizer|tokenizer_config|special_tokens_map)\.|^(generation_)?config\.eos_token_id$`)
+	promptKeys = regexp.MustCompile(
+		`^(tokenizer|tokenizer_config|special_tokens_map)\.|^(generation_)?config\.eos_token_id$`,
+	)
 )
 
 // CompareSettings lists, in order of key, where a candidate's files depart from the reference's as they are written.
@@ -54,7 +60,8 @@ func CompareSettings(reference, candidate Settings) (differences []gguf.Differen
 		}
 		differences = append(differences, difference)
 	}
-	if sameJSON(reference[keyTokenizerModel], candidate[keyTokenizerModel]) && !sameJSON(reference["tokenizer.added_tokens"], candidate["tokenizer.added_tokens"]) {
+	if sameJSON(reference[keyTokenizerModel], candidate[keyTokenizerModel]) &&
+		!sameJSON(reference["tokenizer.added_tokens"], candidate["tokenizer.added_tokens"]) {
 		differences = append(differences, compareTokenizerModels(reference, candidate)...)
 	}
 	return differences
@@ -71,7 +78,9 @@ func (s Settings) modelOptions() json.RawMessage {
 	_ = json.Unmarshal(s[keyTokenizerModel], &options) // without a tokenizer there are none
 	maps.DeleteFunc(options, func(name string, value any) bool {
 		_, withoutScores := value.(map[string]any)
-		return name == "merges" || name == "type" || name == "vocab" && withoutScores || value == nil || value == false || value == ""
+		return name == "merges" || name == "type" || name == "vocab" && withoutScores || value == nil ||
+			value == false ||
+			value == ""
 	})
 	return mustJSON(options)
 }
@@ -110,7 +119,8 @@ func describe(key string, reference, candidate json.RawMessage) evidence.Differe
 func CompareConfigs(reference, candidate Config) (differences []evidence.Difference) {
 	for _, name := range keysOf(reference, candidate) {
 		key, theirs, own := "config."+name, reference[name], candidate[name]
-		if reflect.DeepEqual(theirs, own) || harmlessKeys.MatchString(key) || promptKeys.MatchString(key) || notableKeys.MatchString(key) {
+		if reflect.DeepEqual(theirs, own) || harmlessKeys.MatchString(key) || promptKeys.MatchString(key) ||
+			notableKeys.MatchString(key) {
 			continue
 		}
 		if name == "sliding_window_pattern" && reference["layer_types"] != nil && candidate["layer_types"] != nil {
@@ -120,7 +130,10 @@ func CompareConfigs(reference, candidate Config) (differences []evidence.Differe
 		difference.Severity, difference.Effect = evidence.Breaking, gguf.EffectArithmetic
 		switch {
 		case slices.Contains(contextKeys, name):
-			difference.Severity, difference.Effect = model.WeighContext(int64(reference.Number(name)), int64(candidate.Number(name)))
+			difference.Severity, difference.Effect = model.WeighContext(
+				int64(reference.Number(name)),
+				int64(candidate.Number(name)),
+			)
 		case (theirs == nil || own == nil) && !mattersAlone.MatchString(name):
 			difference.Severity, difference.Effect = evidence.Notable, ""
 		}
@@ -167,7 +180,10 @@ func compareSpellings(key string, reference, candidate []string) []evidence.Diff
 	}
 	theirs, own := count(reference), count(candidate)
 	difference := evidence.Difference{
-		Key: key, Reference: fmt.Sprintf("a list of %d", theirs), Candidate: fmt.Sprintf("a list of %d", own), Severity: evidence.Breaking,
+		Key:       key,
+		Reference: fmt.Sprintf("a list of %d", theirs),
+		Candidate: fmt.Sprintf("a list of %d", own),
+		Severity:  evidence.Breaking,
 	}
 	switch how := model.Respelled(reference, candidate); {
 	case how != "":

@@ -27,7 +27,10 @@ var counterparts = []struct {
 	{"expert_used_count", []string{"num_experts_per_tok"}},
 	{"final_logit_softcapping", []string{"final_logit_softcapping"}},
 	{"attn_logit_softcapping", []string{"attn_logit_softcapping"}},
-	{"rope.freq_base", []string{"rope_parameters.rope_theta", "rope_parameters.full_attention.rope_theta", "rope_theta"}},
+	{
+		"rope.freq_base",
+		[]string{"rope_parameters.rope_theta", "rope_parameters.full_attention.rope_theta", "rope_theta"},
+	},
 	{"rope.scaling.factor", ropeKeys("factor")},
 	{"rope.scaling.original_context_length", ropeKeys("original_max_position_embeddings")},
 }
@@ -81,7 +84,13 @@ func (c *crossing) compareNumbers() {
 			continue
 		}
 		spell := func(number float64) string { return string(mustJSON(float32(number))) }
-		difference := c.fault("config."+name, prefix+setting.gguf, spell(ofFolder), spell(ofFile), gguf.EffectArithmetic)
+		difference := c.fault(
+			"config."+name,
+			prefix+setting.gguf,
+			spell(ofFolder),
+			spell(ofFile),
+			gguf.EffectArithmetic,
+		)
 		if setting.gguf == "context_length" {
 			difference.Severity, difference.Effect = model.WeighContext(sides(c, int64(ofFolder), int64(ofFile)))
 		}
@@ -95,15 +104,25 @@ func (c *crossing) compareScaling() {
 	switch {
 	case ofFolder == "llama3" && c.file["rope_freqs.weight"].Exists():
 		return
-	case !slices.Contains([]string{"default", "linear", "yarn", "llama3"}, ofFolder), c.config["rope_parameters.full_attention.rope_type"] != nil:
+	case !slices.Contains([]string{"default", "linear", "yarn", "llama3"}, ofFolder),
+		c.config["rope_parameters.full_attention.rope_type"] != nil:
 		return // no one setting stands for these
 	case ofFile == "" && c.file["rope_freqs.weight"].Exists() && c.file.Architecture() == "llama":
 		ofFile = "llama3"
 	case ofFile == "" || ofFile == "none":
 		ofFile = "default"
 	}
-	if factor, _ := c.file.Arch("rope.scaling.factor").Float(); ofFolder != ofFile && (ofFolder != "default" || ofFile != "linear" || factor > 1) {
-		c.fault("config.rope_scaling", c.file.Architecture()+".rope.scaling.type", ofFolder, ofFile, gguf.EffectArithmetic)
+	if factor, _ := c.file.Arch(
+		"rope.scaling.factor",
+	).Float(); ofFolder != ofFile &&
+		(ofFolder != "default" || ofFile != "linear" || factor > 1) {
+		c.fault(
+			"config.rope_scaling",
+			c.file.Architecture()+".rope.scaling.type",
+			ofFolder,
+			ofFile,
+			gguf.EffectArithmetic,
+		)
 	}
 }
 
@@ -120,8 +139,9 @@ func (c *crossing) compareTokens() {
 	}
 
 	ends := c.folder.Ends()
-	if id := slices.Index(ofFolder, c.folder.token("eos_token")); id >= 0 && ofFolder[id] != "" && !slices.Contains(ends, id) {
-		ends = append(ends, id)
+	own := slices.Index(ofFolder, c.folder.token("eos_token"))
+	if own >= 0 && ofFolder[own] != "" && !slices.Contains(ends, own) {
+		ends = append(ends, own)
 	}
 	if eos, set := c.file[keyEOS].Int(); set && len(ends) > 0 && !slices.Contains(ends, int(eos)) {
 		c.fault("generation_config.eos_token_id", keyEOS, string(mustJSON(ends)), eos, "changes where a turn ends")
@@ -148,7 +168,8 @@ func (c *crossing) turnEnd(spellings []string) int {
 func (c *crossing) compareWindow() {
 	const key = "attention.sliding_window"
 	window := c.config.Number("sliding_window")
-	if window > 0 && window < c.config.Number(contextKeys...) && c.config["use_sliding_window"] != false && !c.file.Arch(key).Exists() {
+	if window > 0 && window < c.config.Number(contextKeys...) && c.config["use_sliding_window"] != false &&
+		!c.file.Arch(key).Exists() {
 		c.fault("config.sliding_window", c.file.Architecture()+"."+key, int(window), "unset", "may change what the model computes past that depth").
 			Severity = evidence.Notable
 	}
@@ -157,7 +178,8 @@ func (c *crossing) compareWindow() {
 // token is the text of a special token, which is written as that text or as an object that holds it.
 func (s Settings) token(name string) (text string) {
 	var object struct{ Content string }
-	if value := s["tokenizer_config."+name]; json.Unmarshal(value, &text) != nil && json.Unmarshal(value, &object) == nil {
+	if value := s["tokenizer_config."+name]; json.Unmarshal(value, &text) != nil &&
+		json.Unmarshal(value, &object) == nil {
 		return object.Content
 	}
 	return text

@@ -111,7 +111,8 @@ func (c Config) Quantisation() string {
 
 // bits is the width of a packed weight in a module, or 0 if the config gives none.
 func (c Config) bits(module string) float64 {
-	if c["quantization_config.load_in_4bit"] == true || c.Quantisation() == "mxfp4" || c["quantization_config.quant_algo"] == "NVFP4" {
+	if c["quantization_config.load_in_4bit"] == true || c.Quantisation() == "mxfp4" ||
+		c["quantization_config.quant_algo"] == "NVFP4" {
 		return 4
 	}
 	return c.Number("quantization."+module+".bits", "quantization.bits", "quantization_config.bits",
@@ -119,7 +120,9 @@ func (c Config) bits(module string) float64 {
 }
 
 // besideWeights names the tensors that only say how to unpack others.
-var besideWeights = regexp.MustCompile(`[._](scales?|scale_inv|scale_2|biases|qzeros|zero_point|g_idx|shape|absmax|quant_map|SCB)$|quant_state`)
+var besideWeights = regexp.MustCompile(
+	`[._](scales?|scale_inv|scale_2|biases|qzeros|zero_point|g_idx|shape|absmax|quant_map|SCB)$|quant_state`,
+)
 
 // Parameters counts the weights that a tensor holds, packed or not.
 func (c Config) Parameters(tensor Tensor) int64 {

@@ -106,7 +106,12 @@ func Read(source io.Reader, size int64) (*Header, error) {
 	case start[lengthBytes] != '{' || length == 0:
 		return nil, bad(ErrNotSafetensors, "it does not start with a JSON header")
 	case length > MaxHeaderBytes:
-		return nil, bad(ErrMalformed, "its header has %d bytes, past census's limit of %d MiB", length, MaxHeaderBytes>>20)
+		return nil, bad(
+			ErrMalformed,
+			"its header has %d bytes, past census's limit of %d MiB",
+			length,
+			MaxHeaderBytes>>20,
+		)
 	case lengthBytes+int64(length) > size:
 		return nil, bad(ErrTruncated, "it ends within its header")
 	}
@@ -119,7 +124,10 @@ func Read(source io.Reader, size int64) (*Header, error) {
 	if err != nil {
 		return nil, bad(ErrMalformed, "%.200s", err.Error())
 	}
-	slices.SortStableFunc(tensors, func(a, b Tensor) int { return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Bytes, b.Bytes)) })
+	slices.SortStableFunc(
+		tensors,
+		func(a, b Tensor) int { return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Bytes, b.Bytes)) },
+	)
 	return &Header{tensors, lengthBytes + int64(length), size}, nil
 }
 
@@ -158,7 +166,8 @@ func parseTensor(name string, value jsontext.Value) (Tensor, error) {
 		Shape   []int64  `json:"shape"`
 		Offsets [2]int64 `json:"data_offsets"`
 	}
-	if len(value) > maxEntryBytes || json.Unmarshal(value, &entry) != nil || entry.DType == "" || len(entry.Shape) > maxDimensions {
+	if len(value) > maxEntryBytes || json.Unmarshal(value, &entry) != nil || entry.DType == "" ||
+		len(entry.Shape) > maxDimensions {
 		return Tensor{}, errors.New("has no type, shape and offsets that can be read")
 	}
 	start, end := entry.Offsets[0], entry.Offsets[1]
@@ -173,7 +182,11 @@ func parseTensor(name string, value jsontext.Value) (Tensor, error) {
 	}
 	tensor := Tensor{name, entry.DType, entry.Shape, start, end - start}
 	if layout, known := tensor.Layout(); known && layout.Bytes(tensor.Elements()) != tensor.Bytes {
-		return Tensor{}, fmt.Errorf("has %d bytes, and its shape needs %d", tensor.Bytes, layout.Bytes(tensor.Elements()))
+		return Tensor{}, fmt.Errorf(
+			"has %d bytes, and its shape needs %d",
+			tensor.Bytes,
+			layout.Bytes(tensor.Elements()),
+		)
 	}
 	return tensor, nil
 }

@@ -57,7 +57,11 @@ func (m Model) Sum() (all gguf.Totals, byType map[string]gguf.Totals) {
 	for _, shard := range m.Shards {
 		for _, tensor := range shard.Tensors {
 			with := func(t gguf.Totals) gguf.Totals {
-				return gguf.Totals{Tensors: t.Tensors + 1, Parameters: t.Parameters + m.Config.Parameters(tensor), Bytes: t.Bytes + tensor.Bytes}
+				return gguf.Totals{
+					Tensors:    t.Tensors + 1,
+					Parameters: t.Parameters + m.Config.Parameters(tensor),
+					Bytes:      t.Bytes + tensor.Bytes,
+				}
 			}
 			all, byType[tensor.DType] = with(all), with(byType[tensor.DType])
 		}
@@ -70,7 +74,10 @@ func (m Model) Incomplete() []string {
 	reasons := m.checkShards()[evidence.Fail]
 	for _, shard := range m.Shards {
 		if shard.FileBytes < shard.End() {
-			reasons = append(reasons, fmt.Sprintf("%s has %d bytes and its tensors need %d", shard.Name, shard.FileBytes, shard.End()))
+			reasons = append(
+				reasons,
+				fmt.Sprintf("%s has %d bytes and its tensors need %d", shard.Name, shard.FileBytes, shard.End()),
+			)
 		}
 	}
 	return reasons[:min(len(reasons), 3)]

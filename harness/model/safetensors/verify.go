@@ -27,7 +27,12 @@ func readLayouts(path string) (*gguf.Header, error) {
 	if err != nil {
 		return nil, err
 	}
-	converted := &gguf.Header{Alignment: 1, Bytes: header.DataOffset, DataOffset: header.DataOffset, FileBytes: header.FileBytes}
+	converted := &gguf.Header{
+		Alignment:  1,
+		Bytes:      header.DataOffset,
+		DataOffset: header.DataOffset,
+		FileBytes:  header.FileBytes,
+	}
 	for _, tensor := range header.Tensors {
 		layout, known := tensor.Layout()
 		if !known {
@@ -56,7 +61,11 @@ type discard struct{ io.Writer }
 func (discard) Close() error { return nil }
 
 // Verify returns a bad checkpoint as failed checks. The error is for a check that could not be made.
-func (v *Verifier) Verify(ctx context.Context, files []model.File, progress model.Progress) (model.Verification, error) {
+func (v *Verifier) Verify(
+	ctx context.Context,
+	files []model.File,
+	progress model.Progress,
+) (model.Verification, error) {
 	verification, whole, err := v.data.VerifyData(ctx, model.Shards(files), progress)
 	if err != nil {
 		return model.Verification{}, err
@@ -71,16 +80,24 @@ func (v *Verifier) Verify(ctx context.Context, files []model.File, progress mode
 	} else if err != nil {
 		return model.Verification{}, err
 	}
-	verification.Checks = append(verification.Checks,
-		folder.checkShards().Check("shards"), folder.checkTables().Check("tensor table"), checkParts(files).Check("config and tokenizer"))
+	verification.Checks = append(
+		verification.Checks,
+		folder.checkShards().Check(
+			"shards",
+		),
+		folder.checkTables().Check("tensor table"),
+		checkParts(files).Check("config and tokenizer"),
+	)
 	totals, byType := folder.Sum()
 	recipe := &evidence.Recipe{Name: folder.Config.Quantisation(), Bytes: map[string]int64{}}
 	for kind, sum := range byType {
 		recipe.Bytes[kind] = sum.Bytes
 	}
 	verification.Model = &evidence.Model{
-		Architecture: folder.Config.Architecture(), Parameters: totals.Parameters, BitsPerWeight: totals.BitsPerWeight(),
-		Recipe: recipe,
+		Architecture:  folder.Config.Architecture(),
+		Parameters:    totals.Parameters,
+		BitsPerWeight: totals.BitsPerWeight(),
+		Recipe:        recipe,
 	}
 	return verification, nil
 }

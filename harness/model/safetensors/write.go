@@ -11,10 +11,15 @@ import (
 func Encode(tensors []Tensor, data [][]byte) []byte {
 	entries, offset := map[string]any{keyMetadata: map[string]string{"format": "pt"}}, 0
 	for i, tensor := range tensors {
-		entries[tensor.Name] = map[string]any{"dtype": tensor.DType, "shape": tensor.Shape, "data_offsets": []int{offset, offset + len(data[i])}}
+		entries[tensor.Name] = map[string]any{
+			"dtype":        tensor.DType,
+			"shape":        tensor.Shape,
+			"data_offsets": []int{offset, offset + len(data[i])},
+		}
 		offset += len(data[i])
 	}
 	header, _ := json.Marshal(entries) // it holds only strings and numbers
 	header = append(header, bytes.Repeat([]byte(" "), -len(header)&(lengthBytes-1))...)
-	return slices.Concat(append([][]byte{binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header}, data...)...)
+	return slices.Concat(
+		append([][]byte{binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header}, data...)...)
 }

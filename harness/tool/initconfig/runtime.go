@@ -42,7 +42,9 @@ func (r Request) choosePrograms(format model.Format) (string, error) {
 	case r.Programs != "":
 		return programsNear(r.Programs)
 	case r.Image != "" && r.RunsNow && noPodman != nil:
-		return "", errors.New("--image needs podman, which is not on PATH; install it, or name a llama.cpp with --programs")
+		return "", errors.New(
+			"--image needs podman, which is not on PATH; install it, or name a llama.cpp with --programs",
+		)
 	case r.Image != "" || r.Preset != "" || format == model.HGN:
 		return "", nil
 	}
@@ -63,8 +65,11 @@ func programsNear(list string) (string, error) {
 			return folder, nil
 		}
 	}
-	return "", fmt.Errorf("there is no llama-server or llama-perplexity in %s; give --programs the folder that holds them, "+
-		"or that and a Python's with a colon between", list)
+	return "", fmt.Errorf(
+		"there is no llama-server or llama-perplexity in %s; give --programs the folder that holds them, "+
+			"or that and a Python's with a colon between",
+		list,
+	)
 }
 
 // foldersNear also takes one of the programs, or the top of a checkout or an installation.
@@ -121,8 +126,11 @@ func (d *Draft) chooseEngines(ctx context.Context, r Request) error {
 		case own.Preset.Engine != d.Preset.Engine:
 			d.Entries[i].Own = own
 			if own.Preset.GPU != d.Preset.GPU && d.Preset.GPU != config.NoGPU {
-				d.Notes = append(d.Notes, fmt.Sprintf("%s is set up for gpu %s and %s for gpu %s, so both run on the CPU",
-					d.Preset.Engine, d.Preset.GPU, own.Preset.Engine, own.Preset.GPU))
+				d.Notes = append(
+					d.Notes,
+					fmt.Sprintf("%s is set up for gpu %s and %s for gpu %s, so both run on the CPU",
+						d.Preset.Engine, d.Preset.GPU, own.Preset.Engine, own.Preset.GPU),
+				)
 				d.Preset.GPU = config.NoGPU
 			}
 		}
@@ -159,7 +167,12 @@ func (r Request) fileTarget(ctx context.Context, m *found, preset *config.Config
 }
 
 // folderTarget is for safetensors. It prefers a Python on this host to vLLM's image, which has tens of gigabytes.
-func (r Request) folderTarget(ctx context.Context, method string, methods []string, preset *config.Config) (t *target, err error) {
+func (r Request) folderTarget(
+	ctx context.Context,
+	method string,
+	methods []string,
+	preset *config.Config,
+) (t *target, err error) {
 	t = &target{Preset: preset}
 	if preset == nil || preset.Engine != python.VLLM.Name {
 		name := map[bool]string{false: "vllm-cuda", true: "vllm-rocm"}[r.Backend == config.ROCm]

@@ -99,10 +99,23 @@ func (m *Model) readPack(ctx context.Context) (*pack.Manifest, error) {
 		m.Architecture, m.Parameters, m.BitsPerWeight = verified.Model.Architecture, verified.Model.Parameters, verified.Model.BitsPerWeight
 	}
 	weights := manifest.Files()[0]
-	m.Notes = append(m.Notes, fmt.Sprintf("this is a pack, which stands for %s with SHA-256 %s", weights.Name, weights.SHA256))
+	m.Notes = append(
+		m.Notes,
+		fmt.Sprintf("this is a pack, which stands for %s with SHA-256 %s", weights.Name, weights.SHA256),
+	)
 	for _, result := range manifest.Results {
-		m.Measured = append(m.Measured,
-			Measurement{"", result.Stage, result.Corpus, result.Status, result.Started, result.Metrics, result.Protocol})
+		m.Measured = append(
+			m.Measured,
+			Measurement{
+				"",
+				result.Stage,
+				result.Corpus,
+				result.Status,
+				result.Started,
+				result.Metrics,
+				result.Protocol,
+			},
+		)
 	}
 	return manifest, nil
 }

@@ -34,12 +34,17 @@ func (m *Model) WriteFolder(dir string) error {
 		var tensors []safetensors.Tensor
 		var data [][]byte
 		for i := shard * len(m.tensors) / count; i < (shard+1)*len(m.tensors)/count; i++ {
-			tensor := safetensors.Tensor{Name: folderNames.Replace(m.tensors[i].Name), DType: "F32", Shape: slices.Clone(m.tensors[i].Shape)}
+			tensor := safetensors.Tensor{
+				Name:  folderNames.Replace(m.tensors[i].Name),
+				DType: "F32",
+				Shape: slices.Clone(m.tensors[i].Shape),
+			}
 			slices.Reverse(tensor.Shape)
 			weights, _ := binary.Append(nil, binary.LittleEndian, m.halvesApart(i)) // floats always can be
 			tensors, data, index[tensor.Name] = append(tensors, tensor), append(data, weights), name
 		}
-		if err := store.WriteFile(filepath.Join(dir, name), safetensors.Encode(tensors, data), store.Public); err != nil {
+		content := safetensors.Encode(tensors, data)
+		if err := store.WriteFile(filepath.Join(dir, name), content, store.Public); err != nil {
 			return err
 		}
 	}
@@ -77,7 +82,13 @@ func (m *Model) folderSettings() map[string]any {
 		ids[piece] = token
 		if types[token] == controlType {
 			added = append(added, object{
-				"id": token, "content": piece, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+				"id":          token,
+				"content":     piece,
+				"special":     true,
+				"single_word": false,
+				"lstrip":      false,
+				"rstrip":      false,
+				"normalized":  false,
 			})
 		}
 	}
@@ -87,7 +98,10 @@ func (m *Model) folderSettings() map[string]any {
 		"model": object{"type": "BPE", "vocab": ids, "merges": []string{}},
 	}
 	if !m.options.NoBOS {
-		template := []object{{"SpecialToken": object{"id": "<s>", "type_id": 0}}, {"Sequence": object{"id": "A", "type_id": 0}}}
+		template := []object{
+			{"SpecialToken": object{"id": "<s>", "type_id": 0}},
+			{"Sequence": object{"id": "A", "type_id": 0}},
+		}
 		tokenizer["post_processor"] = object{
 			"type": "TemplateProcessing", "single": template, "pair": template,
 			"special_tokens": object{"<s>": object{"id": "<s>", "ids": []int{bosToken}, "tokens": []string{"<s>"}}},
@@ -96,15 +110,31 @@ func (m *Model) folderSettings() map[string]any {
 	return object{
 		safetensors.TokenizerFile: tokenizer,
 		"tokenizer_config.json": object{
-			"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<s>", "eos_token": "<|im_end|>", "chat_template": chatTemplate,
+			"tokenizer_class": "PreTrainedTokenizerFast",
+			"bos_token":       "<s>",
+			"eos_token":       "<|im_end|>",
+			"chat_template":   chatTemplate,
 		},
 		safetensors.ConfigFile: object{
-			"architectures": []string{"LlamaForCausalLM"}, "model_type": "llama", "dtype": "float32", "tie_word_embeddings": false,
-			"hidden_size": m.shape.Width, "intermediate_size": m.shape.FeedForward, "num_hidden_layers": m.shape.Layers,
-			"num_attention_heads": setting("attention.head_count"), "num_key_value_heads": setting("attention.head_count_kv"),
-			"max_position_embeddings": setting("context_length"), "vocab_size": m.options.vocabulary(),
-			"rms_norm_eps": setting("attention.layer_norm_rms_epsilon"), "rope_theta": setting("rope.freq_base"),
-			"bos_token_id": bosToken, "eos_token_id": endToken,
+			"architectures": []string{
+				"LlamaForCausalLM",
+			},
+			"model_type":          "llama",
+			"dtype":               "float32",
+			"tie_word_embeddings": false,
+			"hidden_size":         m.shape.Width,
+			"intermediate_size":   m.shape.FeedForward,
+			"num_hidden_layers":   m.shape.Layers,
+			"num_attention_heads": setting(
+				"attention.head_count",
+			),
+			"num_key_value_heads":     setting("attention.head_count_kv"),
+			"max_position_embeddings": setting("context_length"),
+			"vocab_size":              m.options.vocabulary(),
+			"rms_norm_eps":            setting("attention.layer_norm_rms_epsilon"),
+			"rope_theta":              setting("rope.freq_base"),
+			"bos_token_id":            bosToken,
+			"eos_token_id":            endToken,
 		},
 	}
 }
