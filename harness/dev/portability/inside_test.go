@@ -104,7 +104,9 @@ func (p process) status(field string) string {
 func metricsOf(run evidence.Run) map[string]evidence.Metrics {
 	metrics := map[string]evidence.Metrics{}
 	for _, entry := range run.Results {
-		metrics[string(entry.Stage)+" "+entry.Checkpoint] = entry.Metrics
+		if entry.Stage != "speed" { // whose timings never repeat
+			metrics[string(entry.Stage)+" "+entry.Checkpoint] = entry.Metrics
+		}
 	}
 	return metrics
 }
@@ -126,9 +128,10 @@ func TestCheckInsideAnImageGivesThePodmanRuntimesNumbers(t *testing.T) {
 			assert.Equal(t, want, metricsOf(first.Record()))
 
 			second := r.Start(r.inside(starter, check...))().Exits(0).Record()
-			require.Len(t, second.Results, len(want))
+			require.Equal(t, want, metricsOf(second))
 			for _, entry := range second.Results {
-				assert.True(t, entry.Reused, "%s %s in a new container: %s", entry.Stage, entry.Checkpoint, entry.Reason)
+				// A speed belongs to its host, and a new container may have another name.
+				assert.True(t, entry.Reused || entry.Stage == "speed", "%s %s in a new container: %s", entry.Stage, entry.Checkpoint, entry.Reason)
 			}
 			r.assertTidy()
 		})
@@ -154,7 +157,7 @@ func TestAStopInsideAnImageLeavesNothing(t *testing.T) {
 				return census != ""
 			}, 3*time.Minute, 50*time.Millisecond, "the candidate's scorer never started")
 			children := slices.DeleteFunc(processes(), func(p process) bool { return p.status("PPid") != census })
-			assert.Len(t, children, 2, "the scorer and its watchdog, and no zombie from the reference's pass")
+			assert.Len(t, children, 3, "the scorer, its watchdog and the watcher of a crash, and no zombie from the reference's pass")
 
 			if starter == "podman" {
 				assert.Equal(t, census+"\t1", process(census).status("NSpid"))

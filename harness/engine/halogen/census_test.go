@@ -276,11 +276,11 @@ func TestPresetDryRun(t *testing.T) {
 		}
 	}
 	lines := c.Census("run", "--dry-run").Exits(0).Stdout
-	assert.Equal(t, 8, strings.Count(lines, "podman run"), lines)
+	assert.Equal(t, 10, strings.Count(lines, "podman run"), lines)
 	for _, words := range []string{
 		"HALOGEN_NGRAM_TABLE=/models/" + standin.TableName, "HALOGEN_TOKENIZER=/tokenizer", "HALOGEN_WEIGHTS_LOCK=1", "/dev/kfd", "keep-groups",
 	} {
-		assert.Equal(t, 6, strings.Count(lines, words), words)
+		assert.Equal(t, 8, strings.Count(lines, words), words)
 	}
 	assert.Equal(t, 2, strings.Count(lines, "--chunk 1024 --seq 262144"))
 	assert.Equal(t, 2, strings.Count(lines, "--depths 4096,32768 --positions 0.05,0.5,0.95"))

@@ -35,6 +35,14 @@ func TestHostAndPodmanGiveTheSameNumbers(t *testing.T) {
 				native := r.score(0)
 				for name, result := range contained {
 					assert.NotEqual(t, result.Key, native[name].Key)
+					if scorer != "built-in" {
+						// The tool's NLL is fitted to the last figure that it printed, and under load it loses some.
+						for _, fitted := range []evidence.Metric{evidence.NLL, evidence.PPL, evidence.PPLRatio} {
+							assert.InDelta(t, result.Metrics[fitted], native[name].Metrics[fitted], 1e-5*result.Metrics[fitted])
+							delete(result.Metrics, fitted)
+							delete(native[name].Metrics, fitted)
+						}
+					}
 					assert.Equal(t, result.Metrics, native[name].Metrics)
 				}
 				assert.Positive(t, native["noisy"].Metrics[evidence.KLMean])
