@@ -121,9 +121,11 @@ func (p *packedReference) targets(others func(config.Checkpoint) *stage.Target) 
 
 // replaceJobs has each of the reference's jobs copy its result from the pack. It drops those that the pack
 // cannot answer, and those that need the reference's weights or a job that was dropped.
+// It lists the stages of those that had been chosen, apart from timings, which nobody expects of a pack.
 func (p *packedReference) replaceJobs(
 	cfg *config.Config,
 	jobs []*stage.Job,
+	chosen func(*stage.Job) bool,
 ) (kept []*stage.Job, dropped []evidence.Stage) {
 	for _, job := range jobs {
 		if job.Input != nil && !slices.Contains(kept, job.Input) && job.InputOptional {
@@ -135,7 +137,7 @@ func (p *packedReference) replaceJobs(
 		}
 		if usable && (job.Second == nil || job.Second.Name != p.name) {
 			kept = append(kept, job)
-		} else if slices.Contains(job.Selectors, stage.All) && !job.PerHost && !slices.Contains(dropped, job.Stage) {
+		} else if chosen(job) && !job.PerHost && !slices.Contains(dropped, job.Stage) {
 			dropped = append(dropped, job.Stage)
 		}
 	}

@@ -99,7 +99,7 @@ func newPlan(
 	plan.allJobs, plan.measures, refusal = catalog.Jobs(request, options.Selectors)
 	if plan.packed != nil {
 		var dropped []evidence.Stage
-		plan.allJobs, dropped = plan.packed.replaceJobs(cfg, plan.allJobs)
+		plan.allJobs, dropped = plan.packed.replaceJobs(cfg, plan.allJobs, chosen)
 		request.Target = plan.packed.targets(request.Target)
 		for _, kind := range dropped {
 			plan.Notices = append(plan.Notices,

@@ -2,11 +2,12 @@ package python
 
 import (
 	"bufio"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"net"
 	"unsafe"
+
+	"census/harness/kl/kernel"
 
 	"census/harness/kl"
 
@@ -51,7 +52,7 @@ func (f frame) logits(i int, buffer []float32) []float32 {
 	if f.ValueBytes == 4 {
 		return unsafe.Slice((*float32)(unsafe.Pointer(&row[0])), f.Width)
 	}
-	widen(unsafe.Slice((*byte)(unsafe.Pointer(&buffer[0])), 4*f.Width), row)
+	kernel.Widen(buffer[:f.Width], row)
 	return buffer[:f.Width]
 }
 
@@ -60,19 +61,6 @@ func (f frame) reduce(pass *kl.Pass) error {
 	return pass.ReduceWidened(len(f.Rows), func(i int, buffer []float32) kl.Row {
 		return kl.Row{Position: f.Rows[i], Logits: f.logits(i, buffer), Floor: kl.Impossible}
 	})
-}
-
-// widen turns bfloat16 into float32, of which it is the upper half.
-func widen(wide, narrow []byte) {
-	le := binary.LittleEndian
-	for ; len(narrow) >= 8 && len(wide) >= 16; narrow, wide = narrow[8:], wide[16:] {
-		four := le.Uint64(narrow)
-		le.PutUint64(wide, four&0xffff<<16|four>>16<<48)
-		le.PutUint64(wide[8:], four>>32&0xffff<<16|four>>48<<48)
-	}
-	for ; len(narrow) >= 2; narrow, wide = narrow[2:], wide[4:] {
-		le.PutUint32(wide, uint32(le.Uint16(narrow))<<16)
-	}
 }
 
 // rowChannel is the connection over which rows are announced, with the memory that they lie in.

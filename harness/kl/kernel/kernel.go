@@ -1,8 +1,9 @@
-// Package kernel holds the two loops that touch every logit: finding the largest, and summing
+// Package kernel holds the loops that touch every logit: widening it, finding the largest, and summing
 // exponentials. They run on AVX-512 or AVX2 where the CPU has it, and in plain Go elsewhere.
 package kernel
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 )
@@ -19,10 +20,12 @@ type loops struct {
 	indexAbove func(values []float32, threshold float32) int
 	// expSums sets each sum to that of exp(value - shift) over its block. No value is above shift.
 	expSums func(sums, values []float32, shift float32)
+	// widen fills wide from as many bfloat16 values.
+	widen func(wide []float32, narrow []byte)
 }
 
 var (
-	portable = loops{"portable", indexAbovePortable, expSumsPortable}
+	portable = loops{"portable", indexAbovePortable, expSumsPortable, widenPortable}
 	best     = available()[0]
 )
 
@@ -77,6 +80,21 @@ func (l loops) sums(sums, row []float32, shift float32) []float32 {
 	l.expSums(sums[:whole], row, shift)
 	expSumsPortable(sums[whole:], row[whole*Block:], shift)
 	return sums
+}
+
+// Widen fills wide from little-endian bfloat16 values, each of which is the upper half of its float32.
+func Widen(wide []float32, narrow []byte) { best.widenRow(wide, narrow) }
+
+func (l loops) widenRow(wide []float32, narrow []byte) {
+	whole := len(wide) / Block * Block
+	l.widen(wide[:whole], narrow[:2*whole])
+	widenPortable(wide[whole:], narrow[2*whole:])
+}
+
+func widenPortable(wide []float32, narrow []byte) {
+	for i := range wide {
+		wide[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(narrow[2*i:])) << 16)
+	}
 }
 
 func indexAbovePortable(values []float32, threshold float32) int {

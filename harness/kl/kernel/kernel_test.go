@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"cmp"
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -99,5 +100,21 @@ func BenchmarkRow(b *testing.B) {
 				sums = l.sums(sums, row, 20)
 			}
 		})
+	}
+}
+
+func TestEveryImplementationWidensEveryValue(t *testing.T) {
+	const count = 1<<16 + 3
+	var narrow []byte
+	for i := range count {
+		narrow = binary.LittleEndian.AppendUint16(narrow, uint16(i))
+	}
+	for _, l := range available() {
+		wide := make([]float32, count+1)
+		l.widenRow(wide[:count], narrow)
+		for i, value := range wide[:count] {
+			require.Equal(t, uint32(i)<<16, math.Float32bits(value), l.name)
+		}
+		require.Zero(t, wide[count], l.name)
 	}
 }

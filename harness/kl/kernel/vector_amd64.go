@@ -9,7 +9,13 @@ func indexAboveAVX2(values []float32, threshold float32) int
 func expSumsAVX2(sums []float32, values []float32, shift float32)
 
 //go:noescape
+func widenAVX2(wide []float32, narrow []byte)
+
+//go:noescape
 func indexAboveAVX512(values []float32, threshold float32) int
 
 //go:noescape
 func expSumsAVX512(sums []float32, values []float32, shift float32)
+
+//go:noescape
+func widenAVX512(wide []float32, narrow []byte)

@@ -232,6 +232,27 @@ done:
 	VZEROUPPER
 	RET
 
+// func widenAVX2(wide []float32, narrow []byte)
+// Requires: AVX, AVX2
+TEXT ·widenAVX2(SB), NOSPLIT, $0-48
+	MOVQ wide_base+0(FP), AX
+	MOVQ wide_len+8(FP), CX
+	MOVQ narrow_base+24(FP), DX
+
+next:
+	SUBQ      $0x08, CX
+	JS        done
+	VPMOVZXWD (DX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVUPS   Y0, (AX)
+	ADDQ      $0x10, DX
+	ADDQ      $0x20, AX
+	JMP       next
+
+done:
+	VZEROUPPER
+	RET
+
 // func indexAboveAVX512(values []float32, threshold float32) int
 // Requires: AVX, AVX512F, SSE
 TEXT ·indexAboveAVX512(SB), NOSPLIT, $0-40
@@ -395,6 +416,27 @@ block:
 	ADDQ          $0x04, AX
 	ADDQ          $0x00000100, DX
 	JMP           block
+
+done:
+	VZEROUPPER
+	RET
+
+// func widenAVX512(wide []float32, narrow []byte)
+// Requires: AVX, AVX512F
+TEXT ·widenAVX512(SB), NOSPLIT, $0-48
+	MOVQ wide_base+0(FP), AX
+	MOVQ wide_len+8(FP), CX
+	MOVQ narrow_base+24(FP), DX
+
+next:
+	SUBQ      $0x10, CX
+	JS        done
+	VPMOVZXWD (DX), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VMOVUPS   Z0, (AX)
+	ADDQ      $0x20, DX
+	ADDQ      $0x40, AX
+	JMP       next
 
 done:
 	VZEROUPPER

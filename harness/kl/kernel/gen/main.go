@@ -30,6 +30,7 @@ func main() {
 	for _, t := range []target{{"AVX2", 8, YMM}, {"AVX512", 16, ZMM}} {
 		t.indexAbove()
 		t.expSums()
+		t.widen()
 	}
 	Generate()
 }
@@ -95,6 +96,25 @@ func (t target) expSums() {
 	ADDQ(U32(block*floatBytes), values)
 	JMP(LabelRef("block"))
 
+	Label("done")
+	VZEROUPPER()
+	RET()
+}
+
+func (t target) widen() {
+	TEXT("widen"+t.name, NOSPLIT, "func(wide []float32, narrow []byte)")
+	Pragma("noescape")
+	wide, left := Load(Param("wide").Base(), GP64()), Load(Param("wide").Len(), GP64())
+	narrow, x := Load(Param("narrow").Base(), GP64()), t.vector()
+	Label("next")
+	SUBQ(U8(t.lanes), left)
+	JS(LabelRef("done"))
+	VPMOVZXWD(Mem{Base: narrow}, x)
+	VPSLLD(U8(16), x, x)
+	VMOVUPS(x, Mem{Base: wide})
+	ADDQ(U8(t.lanes*floatBytes/2), narrow)
+	ADDQ(U8(t.lanes*floatBytes), wide)
+	JMP(LabelRef("next"))
 	Label("done")
 	VZEROUPPER()
 	RET()
