@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/dustin/go-humanize"
@@ -87,7 +86,7 @@ func (b *bench) vllm() ([]line, error) {
 		"max-num-batched-tokens":   result.Provenance.Effective["batch_size"],
 	}
 	for name, value := range knobs {
-		if name == strings.ToUpper(name) {
+		if config.IsVariable(name) {
 			words = append(words, name+"="+value)
 		} else {
 			flags[name] = value

@@ -19,10 +19,7 @@ const (
 	knobBatch, knobVLLMBatch = "batch-size", "max-num-batched-tokens"
 )
 
-var (
-	variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
-	flagName     = regexp.MustCompile(`^[a-z][a-z0-9.-]*$`)
-)
+var flagName = regexp.MustCompile(`^[a-z][a-z0-9.-]*$`)
 
 // reserved are the knobs that census sets, or that would undo what it sets.
 var reserved = []struct{ names, reason string }{
@@ -66,7 +63,7 @@ func (e *Engine) knobProblem(name, value string) string {
 	mlxKnobs := []string{"dtype", knobBatch, knobTrust}
 	number, err := strconv.Atoi(value)
 	switch {
-	case variableName.MatchString(name):
+	case config.IsVariable(name):
 	case !flagName.MatchString(name):
 		return "a knob is a VARIABLE in capitals, or an option in lower case with dashes, such as dtype or trust-remote-code"
 	case name == "n-gpu-layers":
@@ -98,7 +95,7 @@ func (e *Engine) trusts(checkpoint config.Checkpoint) bool {
 func (e *Engine) knobs(checkpoint config.Checkpoint) (variables map[string]string, options config.Knobs) {
 	variables, options = map[string]string{}, config.Knobs{}
 	for name, value := range e.cfg.KnobsFor(checkpoint) {
-		if variableName.MatchString(name) {
+		if config.IsVariable(name) {
 			variables[name] = value
 		} else {
 			options[name] = value
