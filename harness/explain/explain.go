@@ -1,5 +1,3 @@
-// Package explain finds out where a candidate's KL comes from. It has a Lab score the candidate with parts of the
-// reference put back, and looks closer only where the loss is. It knows no engine.
 package explain
 
 import (

@@ -1,6 +1,3 @@
-// Package kl turns rows of logits into per-position records of NLL, KL and top-1 agreement. A reference's
-// rows are reduced to a dump, and a candidate's are compared with that dump. The rows may come from any source:
-// it opens a Pass, calls Begin once it knows the length of a row, and hands its rows over within Run.
 package kl
 
 import (

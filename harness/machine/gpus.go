@@ -1,5 +1,3 @@
-// Package machine reads the machine that census runs on: its GPUs, their memory and
-// the state that decides reuse. It also keeps two censuses off one GPU.
 package machine
 
 import (

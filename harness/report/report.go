@@ -1,6 +1,3 @@
-// Package report prints comparisons and histories: to a terminal, as Markdown, CSV or JSON,
-// and as a page. All of them draw on one model, from package comparison, and each
-// keeps other people's text from being taken for markup.
 package report
 
 import (

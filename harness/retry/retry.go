@@ -1,5 +1,3 @@
-// Package retry is census's one policy for repeating an HTTP request, to the Hub or to a model server.
-// A caller says what kind of outcome an attempt had, and this package decides whether and when there is another.
 package retry
 
 import (

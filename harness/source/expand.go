@@ -1,5 +1,3 @@
-// Package source turns what a config says of its checkpoints and texts into local
-// files: globs into rows, hf:// addresses into the Hub's cache, URLs into census's own.
 package source
 
 import (

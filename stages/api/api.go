@@ -1,4 +1,3 @@
-// Package api checks from outside that a server keeps the promises of the OpenAI routes.
 package api
 
 import (

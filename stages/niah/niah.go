@@ -1,4 +1,3 @@
-// Package niah asks whether a checkpoint can find a code hidden in a long text.
 package niah
 
 import (

@@ -1,4 +1,3 @@
-// Package speed measures how fast a served checkpoint reads and writes at each depth, and how much memory it holds.
 package speed
 
 import (

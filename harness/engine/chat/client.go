@@ -1,5 +1,3 @@
-// Package chat is census's one client for the OpenAI routes. It bounds every reply,
-// and tells a refusal from a server that died.
 package chat
 
 import (

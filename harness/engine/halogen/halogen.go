@@ -1,6 +1,3 @@
-// Package halogen drives the halogen-flash-server image, which verifies, scores
-// and tests retrieval by itself. Its exit codes prove little and its JSON is known
-// only from its manual, so every result is held to a second source before it counts.
 package halogen
 
 import (

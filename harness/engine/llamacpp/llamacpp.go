@@ -1,5 +1,3 @@
-// Package llamacpp is the llama.cpp engine. It works with any stock image: the
-// official ones, which keep their programs in /app, and those with the tools on PATH.
 package llamacpp
 
 import (

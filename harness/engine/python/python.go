@@ -1,5 +1,3 @@
-// Package python has the engines that load safetensors: transformers, vllm and mlx. A shim hands their
-// rows of logits to package kl, so their numbers are the same quantity as llama.cpp's.
 package python
 
 import (

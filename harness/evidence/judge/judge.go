@@ -1,5 +1,3 @@
-// Package judge turns measurements into verdicts. It looks for faults, holds results to the config's gates
-// and to their own past, and only reads evidence, so changing a limit never measures again.
 package judge
 
 import (

@@ -1,6 +1,3 @@
-// Package stats turns per-position records and retrieval cases into metrics,
-// intervals and tests, the same way for every engine. Neighbouring tokens are
-// correlated, so nothing here takes a token for an independent sample.
 package stats
 
 import (

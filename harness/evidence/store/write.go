@@ -1,6 +1,3 @@
-// Package store keeps evidence and the cache on disk. Every file is written once,
-// under a name that no other writer can choose, so folders can be shared between
-// hosts and merged with rsync.
 package store
 
 import (

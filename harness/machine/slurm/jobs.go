@@ -1,6 +1,3 @@
-// Package slurm hands a plan to Slurm as jobs with dependencies. It schedules nothing and
-// decides no reuse: each job is a small `census run` on its own node, and a last one gathers
-// their records into that of the whole census.
 package slurm
 
 import (

@@ -1,5 +1,3 @@
-// Package systemd is census's side of systemd: it reports status to the manager,
-// keeps serving units off the GPU during a measurement, and installs timers.
 package systemd
 
 import (

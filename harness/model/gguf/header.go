@@ -1,6 +1,3 @@
-// Package gguf reads, checks and writes GGUF files, llama.cpp's checkpoint format.
-// Reading a header decides only whether it can be understood. Whether the file
-// behind it is sound is for TableFaults, Header.End and WeightScan to say.
 package gguf
 
 import (

@@ -1,5 +1,3 @@
-// Package weights compares two models tensor by tensor, whatever their format. It measures each tensor's error,
-// works out what the tensor's type should cost, and names the kind of damage where the two disagree.
 package weights
 
 import (

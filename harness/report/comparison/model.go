@@ -1,6 +1,3 @@
-// Package comparison decides what stands in a table: which results are the latest,
-// which may be ranked together, and which differences are more than noise. It reads
-// evidence only, and leaves the look to package report.
 package comparison
 
 import (

@@ -1,4 +1,3 @@
-// Package host runs an engine's processes directly on this machine, with no container.
 package host
 
 import (

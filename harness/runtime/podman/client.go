@@ -1,4 +1,3 @@
-// Package podman runs containers through podman's Go bindings. No other package imports them.
 package podman
 
 import (

@@ -1,6 +1,3 @@
-// Package hub reads from the Hugging Face Hub, and from plain URLs. It shares its
-// settings, its cache and that cache's locks with the huggingface_hub client. The
-// token goes to the Hub's own origin alone, and no error holds a URL's query.
 package hub
 
 import (

@@ -1,5 +1,3 @@
-// Package demo prepares a small real census: podman, an image, a model with two
-// quantisations of it, a corpus and a config. Running that config is left to the caller.
 package demo
 
 import (

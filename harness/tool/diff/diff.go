@@ -1,4 +1,3 @@
-// Package diff compares two checkpoints' settings, recipes and weights, without running either.
 package diff
 
 import (

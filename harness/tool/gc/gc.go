@@ -1,5 +1,3 @@
-// Package gc prunes what is bulky and can be done without: reference dumps, engine logs,
-// and the scratch space and orphaned artifacts of killed runs. It removes no other kind of file.
 package gc
 
 import (

@@ -1,5 +1,3 @@
-// Package initconfig writes a first config: a preset as it is, or one fitted to some
-// checkpoints and this host's GPU. It never replaces a file.
 package initconfig
 
 import (

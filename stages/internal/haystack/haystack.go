@@ -1,5 +1,3 @@
-// Package haystack builds prompts of an exact length in tokens with codes hidden in
-// them, asks for the codes and scores the answers. Everything follows from a seed.
 package haystack
 
 import (

@@ -1,5 +1,3 @@
-// Package scorer has llama.cpp's two sources of rows for package kl: the libllama of the image
-// that census is mounted into, and llama-perplexity's logits file.
 package scorer
 
 import (

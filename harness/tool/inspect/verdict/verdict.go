@@ -1,8 +1,3 @@
-// Package verdict guesses from a GGUF header whether a model works at a context length and
-// quantisation. It is a weak heuristic that reads no weight, so nothing may depend on its answer.
-//
-// The formulas and constants are those of TAF Agent by Carles Marín (github.com/karlesmarin/tafagent,
-// Apache-2.0). Where that fills a gap with a default, this package says that the header is incomplete.
 package verdict
 
 import (
