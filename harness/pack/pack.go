@@ -24,8 +24,8 @@ const Version = 1
 
 // Limits on a pack, each far above a real one.
 const (
-	MaxManifestBytes = 16 << 20
-	MaxArtifactBytes = 256 << 20
+	maxManifestBytes = 16 << 20
+	maxArtifactBytes = 256 << 20
 	maxResults       = 256
 )
 
@@ -112,8 +112,8 @@ func readManifest(name string, archive *tar.Reader, size int64) (*Manifest, erro
 	if err != nil || !strings.HasPrefix(header.Name, model.PackStart) {
 		return nil, damaged(name, "it does not start as a pack does")
 	}
-	if header.Size > MaxManifestBytes {
-		return nil, damaged(name, "its manifest is past the limit of %d MiB", MaxManifestBytes>>20)
+	if header.Size > maxManifestBytes {
+		return nil, damaged(name, "its manifest is past the limit of %d MiB", maxManifestBytes>>20)
 	}
 	content, err := io.ReadAll(archive)
 	if err != nil && !isOfTheFile(err) {
@@ -140,8 +140,14 @@ func readManifest(name string, archive *tar.Reader, size int64) (*Manifest, erro
 			"upgrade census",
 		)
 	}
-	if err != nil || outline.Format < 1 || len(outline.Results) > maxResults || json.Unmarshal(content, m) != nil {
+	if len(outline.Results) > maxResults {
+		return nil, damaged(name, "it is past the limit of %d results", maxResults)
+	}
+	if err != nil || outline.Format < 1 {
 		return nil, damaged(name, "its manifest cannot be read")
+	}
+	if err := model.DecodeJSON(content, model.MaxValues, m); err != nil {
+		return nil, damaged(name, "its manifest cannot be read: %v", err)
 	}
 	if fault := m.fault(size); fault != "" {
 		return nil, damaged(name, "%s", fault)
@@ -168,10 +174,14 @@ func (m *Manifest) fault(size int64) string {
 			return "its results are not all of one checkpoint"
 		case result.Stage == evidence.StageRef && (result.Scoring == nil || result.Scoring.Dump == "" || result.Corpus == ""):
 			return "it holds a reference pass without its dump"
-		case slices.ContainsFunc(result.Artifacts, func(a evidence.Artifact) bool {
-			return !slices.Contains(artifacts, a.Name) || a.Bytes > MaxArtifactBytes
-		}):
-			return "it lists an artifact that no pack has"
+		}
+		for i, artifact := range result.Artifacts {
+			if !slices.Contains(artifacts, artifact.Name) || i >= len(artifacts) {
+				return "it lists an artifact that no pack has"
+			}
+			if artifact.Bytes > maxArtifactBytes {
+				return fmt.Sprintf("its %s is past the limit of %d MiB", artifact.Name, maxArtifactBytes>>20)
+			}
 		}
 		maps.Copy(sizes, members(result))
 	}

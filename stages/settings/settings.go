@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"io"
 
+	"census/harness/model/gguf"
+
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
@@ -101,6 +103,10 @@ func referenceSettings(m *stage.Measurement) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	const maxBytes = 256 << 20 // they may come from a stranger's pack
-	return io.ReadAll(io.LimitReader(unpacker, maxBytes))
+	const maxBytes = gguf.MaxHeaderBytes // they may come from a stranger's pack
+	content, err := io.ReadAll(io.LimitReader(unpacker, maxBytes+1))
+	if len(content) > maxBytes {
+		return nil, fmt.Errorf("they unpack to more than the limit of %d MiB", maxBytes>>20)
+	}
+	return content, err
 }

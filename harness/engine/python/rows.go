@@ -7,11 +7,10 @@ import (
 	"net"
 	"unsafe"
 
-	"census/harness/kl/kernel"
+	"golang.org/x/sys/unix"
 
 	"census/harness/kl"
-
-	"golang.org/x/sys/unix"
+	"census/harness/kl/kernel"
 )
 
 const (

@@ -6,6 +6,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -22,8 +23,8 @@ var shimSource []byte
 
 const (
 	shimFile, shimSocket = "census_shim.py", "shim.sock"
-	// maxReplyBytes holds the tokens of the largest corpus.
-	maxReplyBytes = 2 << 30
+	// A reply may have minReplyBytes, and more for a long request: a byte of text can become a token of 8 digits.
+	minReplyBytes, replyBytesPerRequestByte = 16 << 20, 10
 	// lastWordsTime is how long a shim that has hung up gets to print why.
 	lastWordsTime = 10 * time.Second
 )
@@ -36,7 +37,6 @@ type shim struct {
 	process  *engine.Process
 	listener *net.UnixListener
 	control  net.Conn
-	replies  *bufio.Scanner
 }
 
 // args are the arguments of a request.
@@ -87,8 +87,6 @@ func (e *Engine) startShim(ctx context.Context, s *engine.Session, loads bool) (
 	if sh.control, err = sh.listener.Accept(); err != nil {
 		return nil, sh.explain(ctx, err)
 	}
-	sh.replies = bufio.NewScanner(sh.control)
-	sh.replies.Buffer(nil, maxReplyBytes)
 	return sh, nil
 }
 
@@ -114,10 +112,16 @@ func (sh *shim) call(ctx context.Context, do string, with args, reply any) error
 	if _, err := sh.control.Write(append(request, '\n')); err != nil {
 		return sh.explain(ctx, err)
 	}
-	if !sh.replies.Scan() {
-		return sh.explain(ctx, cmp.Or(sh.replies.Err(), io.ErrUnexpectedEOF))
+	limit := minReplyBytes + replyBytesPerRequestByte*len(request)
+	answer := bufio.NewScanner(sh.control) // nothing follows an answer, so nothing is lost with its buffer
+	answer.Buffer(nil, limit)
+	if !answer.Scan() {
+		if errors.Is(answer.Err(), bufio.ErrTooLong) {
+			return badOutput("answered %s with over %d MiB", do, limit>>20)
+		}
+		return sh.explain(ctx, cmp.Or(answer.Err(), io.ErrUnexpectedEOF))
 	}
-	if err := json.Unmarshal(sh.replies.Bytes(), reply); err != nil {
+	if err := json.Unmarshal(answer.Bytes(), reply); err != nil {
 		return badOutput("answered %s with something else than it should", do)
 	}
 	return nil

@@ -1,13 +1,15 @@
 package safetensors
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
 	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"census/harness/model"
 )
 
 // Config is config.json with nested keys joined by dots, and without nulls.
@@ -17,7 +19,7 @@ type Config map[string]any
 // ParseConfig reads a config.json, or what transformers makes of one.
 func ParseConfig(content []byte) (Config, error) {
 	var nested map[string]any
-	if err := json.Unmarshal(quoteNonFinite(content), &nested); err != nil {
+	if err := model.DecodeJSON(quoteNonFinite(content), model.MaxValues, &nested); err != nil {
 		return nil, unreadable(ConfigFile, err)
 	}
 	text, _ := nested["text_config"].(map[string]any)
@@ -32,6 +34,9 @@ var nonFinite = regexp.MustCompile(jsonText + `|-?Infinity|NaN`)
 
 // quoteNonFinite makes JSON of what Python writes for such numbers, as Mamba's configs hold.
 func quoteNonFinite(content []byte) []byte {
+	if !bytes.Contains(content, []byte("Infinity")) && !bytes.Contains(content, []byte("NaN")) {
+		return content
+	}
 	return nonFinite.ReplaceAllFunc(content, func(match []byte) []byte {
 		if match[0] == '"' {
 			return match

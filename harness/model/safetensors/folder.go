@@ -1,7 +1,6 @@
 package safetensors
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"path"
@@ -20,13 +19,6 @@ const (
 	IndexFile     = "model.safetensors.index.json"
 	TokenizerFile = "tokenizer.json"
 	singleFile    = "model.safetensors"
-)
-
-const (
-	// partRole starts the role of each file other than the weights.
-	partRole = "model/"
-	// MaxPartBytes bounds a file that is read whole. The largest tokenizers have 35 MB.
-	MaxPartBytes = 128 << 20
 )
 
 // FolderOf also takes one of the weights for the folder that holds it.
@@ -109,7 +101,7 @@ func FilesFor(checkpoint string, loader Loader) ([]model.File, error) {
 			"download the weights, or save them again with save_pretrained",
 		)
 	}
-	index, _ := readPart(filepath.Join(dir, IndexFile)) // Verify reports one that cannot be read
+	index, _ := readLocalPart(filepath.Join(dir, IndexFile)) // Verify reports one that cannot be read
 	weights, byIndex := loader(weights, index)
 	if !byIndex {
 		parts = slices.DeleteFunc(parts, func(name string) bool { return name == IndexFile })
@@ -118,8 +110,11 @@ func FilesFor(checkpoint string, loader Loader) ([]model.File, error) {
 	for i, name := range weights {
 		files = append(files, model.File{Role: model.ShardRole(i + 1), Path: filepath.Join(dir, name), Name: name})
 	}
+	if err := checkHeaderLengths(files); err != nil {
+		return nil, err
+	}
 	for _, name := range parts {
-		files = append(files, model.File{Role: partRole + name, Path: filepath.Join(dir, name), Name: name})
+		files = append(files, PartFile(name, filepath.Join(dir, name)))
 	}
 	return files, nil
 }
@@ -164,41 +159,10 @@ func parseIndex(content []byte) (map[string]string, error) {
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	err := json.Unmarshal(content, &index)
+	err := model.DecodeJSON(content, model.MaxValues, &index)
 	return index.WeightMap, err
 }
 
 func badFolder(format string, args ...any) *evidence.Problem {
 	return evidence.Problemf(evidence.CauseBadInput, format, args...)
-}
-
-// Part reads one of a checkpoint's other files. It is nil for one that the checkpoint does not have.
-func Part(files []model.File, name string) ([]byte, error) {
-	if found := model.PathOf(files, partRole+name); found != "" {
-		return readPart(found)
-	}
-	return nil, nil
-}
-
-func readPart(file string) ([]byte, error) {
-	info, err := os.Stat(file)
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() > MaxPartBytes || !info.Mode().IsRegular() {
-		return nil, badFolder(
-			"%s is not a plain file of at most %d MiB",
-			file,
-			MaxPartBytes>>20,
-		).Then(
-			"download it again",
-		)
-	}
-	return os.ReadFile(file)
-}
-
-// unreadable is the problem of a file that should be JSON.
-func unreadable(name string, err error) error {
-	return evidence.Problemf(evidence.CauseBadCheckpoint, "its %s cannot be read: %.200s", name, err.Error()).
-		Then("download it again, or save it as JSON in UTF-8 without a byte-order mark")
 }

@@ -91,7 +91,10 @@ func bad(reason error, format string, args ...any) error {
 }
 
 // Read reads the header from the start of a file of the given size. A fault of the file is a *gguf.FormatError.
-func Read(source io.Reader, size int64) (*Header, error) {
+func Read(source io.Reader, size int64) (*Header, error) { return new(HeaderBudget).Read(source, size) }
+
+// Read is the package's Read for one more of a folder's files.
+func (b *HeaderBudget) Read(source io.Reader, size int64) (*Header, error) {
 	var start [lengthBytes + 1]byte
 	if size < int64(len(start)) {
 		return nil, bad(ErrTruncated, "it has only %d bytes", size)
@@ -114,6 +117,9 @@ func Read(source io.Reader, size int64) (*Header, error) {
 		)
 	case lengthBytes+int64(length) > size:
 		return nil, bad(ErrTruncated, "it ends within its header")
+	}
+	if err := b.spend(length); err != nil {
+		return nil, err
 	}
 	text := make([]byte, length)
 	text[0] = '{'
@@ -166,9 +172,11 @@ func parseTensor(name string, value jsontext.Value) (Tensor, error) {
 		Shape   []int64  `json:"shape"`
 		Offsets [2]int64 `json:"data_offsets"`
 	}
-	if len(value) > maxEntryBytes || json.Unmarshal(value, &entry) != nil || entry.DType == "" ||
-		len(entry.Shape) > maxDimensions {
+	if len(value) > maxEntryBytes || json.Unmarshal(value, &entry) != nil || entry.DType == "" {
 		return Tensor{}, errors.New("has no type, shape and offsets that can be read")
+	}
+	if len(entry.Shape) > maxDimensions {
+		return Tensor{}, fmt.Errorf("has more than %d dimensions", maxDimensions)
 	}
 	start, end := entry.Offsets[0], entry.Offsets[1]
 	if start < 0 || end < start || end > maxSize {

@@ -97,8 +97,10 @@ func (m Model) checkShards() model.Findings {
 		return f
 	}
 	shardOf, err := parseIndex(m.Index)
-	if err != nil || len(shardOf) == 0 {
-		f.Add(evidence.Fail, "%s has no weight_map that can be read", IndexFile)
+	if err != nil {
+		f.Add(evidence.Fail, "%s cannot be read: %.200s", IndexFile, err.Error())
+	} else if len(shardOf) == 0 {
+		f.Add(evidence.Fail, "%s has no weight_map", IndexFile)
 	}
 	present, missing := map[string]bool{}, map[string]bool{}
 	for _, shard := range m.Shards {

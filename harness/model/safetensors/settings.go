@@ -48,7 +48,7 @@ func ReadSettings(files []model.File) (Settings, error) {
 			content = private.ReplaceAll(quoteNonFinite(content), []byte(`"$1$2":null`))
 		}
 		var values map[string]json.RawMessage
-		if err := json.Unmarshal(content, &values); err != nil {
+		if err := model.DecodeJSON(content, model.MaxTokenizerValues, &values); err != nil {
 			return nil, unreadable(name, err)
 		}
 		for key, value := range values {
@@ -91,7 +91,7 @@ func KeptSettings(kept []byte) (Settings, error) {
 		return nil, nil
 	}
 	var values map[string]json.RawMessage
-	if err := json.Unmarshal(kept, &values); err != nil {
+	if err := model.DecodeJSON(kept, model.MaxTokenizerValues+model.MaxValues, &values); err != nil {
 		return nil, evidence.Problemf(
 			evidence.CauseBadInput,
 			"the reference's settings cannot be read",

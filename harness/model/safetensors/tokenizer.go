@@ -42,7 +42,7 @@ var errNoTokenizer = evidence.Problemf(evidence.CauseBadCheckpoint, "it has no %
 
 func parseVocabulary(content []byte) (model.Vocabulary, error) {
 	var t tokenizer
-	if err := json.Unmarshal(content, &t); err != nil {
+	if err := model.DecodeJSON(content, model.MaxTokenizerValues, &t); err != nil {
 		return model.Vocabulary{}, unreadable(TokenizerFile, err)
 	}
 	pieces, err := t.pieces()

@@ -80,7 +80,7 @@ func TestEachKindOfDamageIsNamed(t *testing.T) {
 		"past census's limit of 32 MiB":       {second, func(b []byte) []byte { b[4] = 1; return b }},
 		"and its shape needs":                 {second, swap("F32", "F16")},
 		"which lacks it":                      {safetensors.IndexFile, swap("lm_head", "lm_tail")},
-		"has no weight_map":                   {safetensors.IndexFile, to("{")},
+		"index.json cannot be read":           {safetensors.IndexFile, to("{")},
 		"config.json cannot be read":          {safetensors.ConfigFile, func(b []byte) []byte { return append([]byte("\ufeff"), b...) }},
 		"tokenizer.json is not JSON in UTF-8": {safetensors.TokenizerFile, func(b []byte) []byte { return b[:len(b)/2] }},
 	} {

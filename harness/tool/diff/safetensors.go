@@ -78,8 +78,9 @@ func (o *opener) openSafetensors(ctx context.Context, target string) (*checkpoin
 		return nil, err
 	}
 	shards, _ = safetensors.ByIndex(shards, whole.Index)
+	var budget safetensors.HeaderBudget
 	for _, name := range shards {
-		header, err := o.addShard(ctx, c, found.locate(name), found.sizes[name])
+		header, err := o.addShard(ctx, c, &budget, found.locate(name), found.sizes[name])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", found.locate(name), err)
 		}
@@ -94,6 +95,7 @@ func (o *opener) openSafetensors(ctx context.Context, target string) (*checkpoin
 func (o *opener) addShard(
 	ctx context.Context,
 	c *checkpoint,
+	budget *safetensors.HeaderBudget,
 	location string,
 	size int64,
 ) (*safetensors.Header, error) {
@@ -101,7 +103,7 @@ func (o *opener) addShard(
 	if err != nil {
 		return nil, err
 	}
-	header, err := safetensors.Read(io.NewSectionReader(file, 0, size), size)
+	header, err := budget.Read(io.NewSectionReader(file, 0, size), size)
 	if err != nil {
 		return nil, err
 	}

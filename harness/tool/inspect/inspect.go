@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 
+	"census/harness/evidence"
 	"census/harness/pack"
 
 	"golang.org/x/sync/errgroup"
@@ -168,6 +169,9 @@ var errMissingShard = errors.New("a shard is missing")
 
 // IsDamage tells a fault of a file from a failure to get at it.
 func IsDamage(err error) bool {
+	if problem, known := errors.AsType[*evidence.Problem](err); known && problem.Cause == evidence.CauseBadCheckpoint {
+		return true
+	}
 	return errors.Is(err, errMissingShard) || errors.Is(err, pack.ErrDamaged) || errors.As(err, new(*gguf.FormatError))
 }
 

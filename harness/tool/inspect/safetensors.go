@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 
@@ -42,6 +41,7 @@ func (m *Model) readFolder(ctx context.Context, origin origin) (*safetensors.Mod
 	}
 	weights, _ = loader(weights, folder.Index)
 	folder.Shards, m.Files = make([]safetensors.Shard, len(weights)), make([]File, len(weights))
+	var budget safetensors.HeaderBudget
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelModels)
 	for i, name := range weights {
@@ -56,7 +56,7 @@ func (m *Model) readFolder(ctx context.Context, origin origin) (*safetensors.Mod
 			}
 			defer func() { _ = file.Close() }()
 			folder.Shards[i].File = model.File{Name: name}
-			if folder.Shards[i].Header, err = safetensors.Read(file, file.Size()); err != nil {
+			if folder.Shards[i].Header, err = budget.Read(file, file.Size()); err != nil {
 				return fmt.Errorf("%s: %w", path, err)
 			}
 			return nil
@@ -71,7 +71,7 @@ func readPart(ctx context.Context, path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, safetensors.MaxPartBytes))
+	return safetensors.ReadPart(path, file, file.Size())
 }
 
 func (m *Model) readSafetensors(ctx context.Context, origin origin) error {
