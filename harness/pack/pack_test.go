@@ -125,6 +125,20 @@ func TestAPackOfFormatOneStillScores(t *testing.T) {
 	assert.InEpsilon(t, base.Perplexity(pairs), rows["base"].Metrics[evidence.PPL], 1e-4)
 }
 
+func TestEachStageRunsAloneAgainstAPack(t *testing.T) {
+	path, err := filepath.Abs(fixture)
+	require.NoError(t, err)
+	for _, stage := range []string{"verify", "settings", "ref", "cand", "speed"} {
+		user := newSite(t, fixtureText)
+		user.configure(path, "knobs: {threads: 1}\nstages: {speed: {depths: [0], tokens: 16, repeats: 1}}")
+		output := user.Census("run", stage, "--only", "base", "--only", "noisy", "--json")
+		require.NotEmpty(t, output.Stdout, output.Stderr)
+		for _, entry := range output.Record().Results {
+			assert.Equal(t, evidence.OK, entry.Status, "%s, in run %s", entry.JobName(), stage)
+		}
+	}
+}
+
 func TestWhatAPackCannotDoIsAMistakeInTheConfig(t *testing.T) {
 	user := newSite(t, fixtureText)
 	packed, err := os.ReadFile(fixture)

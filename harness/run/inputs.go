@@ -62,9 +62,7 @@ func findInputs(cfg *config.Config, target func(config.Checkpoint) *stage.Target
 					in.checkpoints[checkpoint.Name] = in.locate(checkpoint)
 				}
 			}
-			if job.Corpus != nil && in.corpora[job.Corpus.Name] == nil {
-				in.corpora[job.Corpus.Name] = readCorpus(*job.Corpus)
-			}
+			in.findCorpus(job)
 		}
 	}
 	for name, found := range in.checkpoints {
@@ -73,6 +71,12 @@ func findInputs(cfg *config.Config, target func(config.Checkpoint) *stage.Target
 		}
 	}
 	return in
+}
+
+func (in *inputs) findCorpus(job *stage.Job) {
+	if job.Corpus != nil && in.corpora[job.Corpus.Name] == nil {
+		in.corpora[job.Corpus.Name] = readCorpus(*job.Corpus)
+	}
 }
 
 func (in *inputs) reportBadCorpora() {

@@ -158,6 +158,9 @@ func (p *Plan) addPreconditions(ctx context.Context) {
 		job.Implied = !p.Options.selects(job) && job.Precondition && checked[job.Checkpoint.Name]
 	}
 	p.Jobs = filter(p.allJobs, func(job *stage.Job) bool { return job.Implied || p.Options.selects(job) })
+	for _, job := range p.Jobs {
+		p.inputs.findCorpus(job) // a pack's reference pass is a precondition
+	}
 }
 
 func (o Options) selects(job *stage.Job) bool {

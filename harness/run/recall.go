@@ -78,7 +78,8 @@ func (l *ledger) recall(ctx context.Context) (recalled []*job) {
 	}
 	for _, j := range l.unchosen {
 		needsUnusedRuntime := j.StartsProcess() && !slices.Contains(used, j.Target.Runtime)
-		if j.Needs >= stage.NeedsGPU && !loadsModel || needsUnusedRuntime || !l.inputs.isHashed(j.Job) {
+		beyondFiles := j.Needs >= stage.NeedsGPU || j.Corpus != nil
+		if beyondFiles && !loadsModel || needsUnusedRuntime || !l.inputs.isHashed(j.Job) {
 			continue
 		}
 		if j.StartsProcess() {
