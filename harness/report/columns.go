@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"census/harness/evidence"
+	"census/harness/evidence/judge"
 	"census/harness/report/comparison"
 )
 
@@ -304,8 +305,17 @@ func verdictCell(row *comparison.Row) cell {
 		c.Text = "FAIL"
 	case evidence.VerdictProvisional:
 		c.Text, c.Mark = "pass", markPartial
+	case evidence.VerdictNotJudged:
+		if isOnlyTheYardstick(row) {
+			c.Text = "-"
+		}
 	}
 	return c
+}
+
+// isOnlyTheYardstick reports a sound reference with no gate of its own, which is usual.
+func isOnlyTheYardstick(row *comparison.Row) bool {
+	return row.Role != comparison.Candidate && row.NotJudged == judge.NoQualityGate
 }
 
 func toneOfVerdict(verdict evidence.Verdict) tone {

@@ -9,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"census/harness/evidence"
-	"census/harness/evidence/judge"
 	"census/harness/evidence/stats"
 	"census/harness/report/comparison"
 )
@@ -227,9 +226,8 @@ func retrievalLoss(row *comparison.Row) string {
 	return ""
 }
 
-// notJudged is silent where a reference has no gate of its own, which is usual.
 func notJudged(row *comparison.Row) string {
-	if row.NotJudged == "" || row.Role != comparison.Candidate && row.NotJudged == judge.NoQualityGate {
+	if row.NotJudged == "" || isOnlyTheYardstick(row) {
 		return ""
 	}
 	return "not judged, since " + row.NotJudged
