@@ -1,5 +1,3 @@
-// Package run plans and runs jobs. It decides what is reused, what runs where
-// and what is stored, and knows no stage, engine or runtime by name.
 package run
 
 import (

@@ -1,5 +1,3 @@
-// Package settings compares each candidate's settings with the reference's: its tokenizer, chat template,
-// end tokens and hyperparameters. Most mistakes in those leave perplexity and KL exactly as they were.
 package settings
 
 import (

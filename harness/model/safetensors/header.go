@@ -1,5 +1,3 @@
-// Package safetensors reads, checks and compares checkpoints that are a folder with a config.json and
-// safetensors files, as transformers, vLLM and MLX load them.
 package safetensors
 
 import (
