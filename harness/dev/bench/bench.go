@@ -171,10 +171,12 @@ func race(repeats int, sides ...func() error) ([]float64, error) {
 	}
 	medians := make([]float64, len(sides))
 	for i := range sides {
-		medians[i] = slices.Sorted(slices.Values(samples[i]))[repeats/2]
+		medians[i] = median(samples[i])
 	}
 	return medians, nil
 }
+
+func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
 func timed(work string, peer, census float64, target string) line {
 	return line{work, fmt.Sprintf("%.2f s", peer), fmt.Sprintf("%.2f s", census), peer / census, target}

@@ -66,6 +66,13 @@ func seedFaults(p faults.Planter, seed int) (plants []faults.Plant, kinds []stri
 	return plants, kinds
 }
 
+const (
+	// culpritSeq is a quarter of the usual window, so that twenty files take minutes on a CPU.
+	culpritSeq = 128
+	// firstSeed is past the seeds that the search and the judge were tuned on.
+	firstSeed = 1000
+)
+
 // culprits counts how often the first culprit is the planted tensor whose restoring helps most. The judge writes
 // a whole file for each, and scores it with cand on other windows.
 func (b *bench) culprits() ([]line, error) {
@@ -86,7 +93,7 @@ func (b *bench) culprits() ([]line, error) {
 		return nil, err
 	}
 	right, windows := 0, 0
-	for seed := range b.seeds {
+	for seed := firstSeed; seed < firstSeed+b.seeds; seed++ {
 		planter := planters[seed%len(planters)]
 		plants, kinds := seedFaults(planter, seed)
 		found, err := b.explainPlanted(planter, plants)
@@ -128,7 +135,7 @@ func (b *bench) culprits() ([]line, error) {
 func (b *bench) explainPlanted(planter faults.Planter, plants []faults.Plant) (*evidence.Explanation, error) {
 	err := cmp.Or(
 		planter.Write(b.path("faulty.gguf"), plants...),
-		b.writeConfig(b.explainSettings(explainWindows), "F16", "faulty"),
+		b.writeConfig(b.explainSettings(culpritSeq, explainWindows), "F16", "faulty"),
 	)
 	if err != nil {
 		return nil, err
@@ -162,7 +169,7 @@ func (b *bench) restoreInTurn(planter faults.Planter, plants []faults.Plant) (wo
 	// Those that come within a quarter of the best are judged again on far more text.
 	const near = 1.25
 	for _, windows := range []int{judgeWindows, 5 * judgeWindows} {
-		if err := b.writeConfig(b.explainSettings(windows), append([]string{"F16"}, names...)...); err != nil {
+		if err := b.writeConfig(b.explainSettings(culpritSeq, windows), append([]string{"F16"}, names...)...); err != nil {
 			return "", "", err
 		}
 		kl, err := b.meanKL()

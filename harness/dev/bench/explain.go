@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -28,26 +29,16 @@ import (
 
 // explainOptions size the comparisons diff, explain and culprits, which run on the host.
 type explainOptions struct {
-	llama                               string
-	window, passWindows, threads, seeds int
+	llama                       string
+	passWindows, threads, seeds int
 }
 
 func (o *explainOptions) explainFlags() {
 	flag.StringVar(&o.llama, "programs", "", "for the comparisons that run on the host, such as explain and speed: "+
 		"a llama.cpp's folder; the default is the demo's")
-	flag.IntVar(&o.window, "seq", seq, "for explain and culprits: tokens in a window")
-	flag.IntVar(
-		&o.passWindows,
-		"windows",
-		0,
-		"for explain: windows in the cand pass that it is timed against; 0 is all",
-	)
-	flag.IntVar(
-		&o.threads,
-		"threads",
-		0,
-		"for explain, culprits, speed and scored retrieval: llama.cpp's threads; 0 is one per core",
-	)
+	flag.IntVar(&o.passWindows, "windows", 48, "for explain: windows in the cand pass that it is timed against; 0 is all")
+	flag.IntVar(&o.threads, "threads", 0, "for explain, culprits, speed and scored retrieval: llama.cpp's threads; "+
+		"0 is one per core")
 	flag.IntVar(&o.seeds, "seeds", 20, "for culprits: faulty files to explain")
 }
 
@@ -73,8 +64,8 @@ func (b *bench) corpusBytes() int {
 }
 
 // explainSettings scores so many windows. At any length of window, explain takes the 8 that it takes of the usual one.
-func (b *bench) explainSettings(windows int) string {
-	settings := fmt.Sprintf("stages: {ppl: {seq: %d, windows: %d}, explain: {windows: 8}}", b.window, windows)
+func (b *bench) explainSettings(length, windows int) string {
+	settings := fmt.Sprintf("stages: {ppl: {seq: %d, windows: %d}, explain: {windows: 8}}", length, windows)
 	if b.threads > 0 {
 		settings += fmt.Sprintf("\nknobs: {threads: %d}", b.threads)
 	}
@@ -183,7 +174,7 @@ func (b *bench) quantiseWith(name string, arguments []string) error {
 func (b *bench) explain() ([]line, error) {
 	defer func() { b.programs = "" }()
 	err := cmp.Or(b.onHost("Q4_K_M"), b.quantiseWith("three", threeCoarse),
-		b.configure(b.explainSettings(b.passWindows), "F16", "Q4_K_M", "three"))
+		b.configure(b.explainSettings(seq, b.passWindows), "F16", "Q4_K_M", "three"))
 	if err != nil {
 		return nil, err
 	}
@@ -194,6 +185,11 @@ func (b *bench) explain() ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
+	tokens, err := strconv.Atoi(pass.Scoring.Text["tokens"])
+	if err != nil {
+		return nil, err
+	}
+	allWindows, windowSeconds := tokens/seq, passCost.seconds/float64(pass.Scoring.Sequences)
 	var lines []line
 	advice := map[string]*evidence.Explanation{}
 	for _, name := range []string{"three", "Q4_K_M"} {
@@ -206,18 +202,14 @@ func (b *bench) explain() ([]line, error) {
 		log.Printf("  %s: %s", name, found.Summary)
 		// The peer would score 250 windows for each of the model's 211 matrices.
 		const peerWindows = 250 * 211
-		peerSeconds := peerWindows * passCost.seconds / float64(pass.Scoring.Sequences)
+		peerSeconds := peerWindows * windowSeconds
 		lines = append(
 			lines,
 			line{work: name + ": first culprit", census: fmt.Sprintf("%s, %.0f%%; blame: %s",
 				weights.Fold(found.Culprits[0].Tensors), 100*found.Culprits[0].Share, found.Blame)},
-			timed(fmt.Sprintf(
-				"%s: %d trials, %d windows; the peer is a cand pass of %d",
-				name,
-				found.Trials,
-				found.WindowsScored,
-				pass.Scoring.Sequences,
-			), passCost.seconds, used.seconds, "2x, of all windows"),
+			timed(fmt.Sprintf("%s: %d trials, %d windows; the peer is a cand pass of all %d, at the rate of %d",
+				name, found.Trials, found.WindowsScored, allWindows, pass.Scoring.Sequences),
+				float64(allWindows)*windowSeconds, used.seconds, "2x"),
 			timed(
 				name+": the same; the peer is 250 windows a tensor, at that pass's rate",
 				peerSeconds,
@@ -248,7 +240,7 @@ func (b *bench) followAdvice(three, sound *evidence.Explanation) (lines []line, 
 		}
 		log.Printf("  %s: advice %q", one.name, advice.Arguments)
 		err := cmp.Or(b.quantiseWith("advised", slices.Concat(advice.Arguments, one.recipe)),
-			b.writeConfig(b.explainSettings(judgeWindows), "F16", one.name, "advised"))
+			b.writeConfig(b.explainSettings(seq, judgeWindows), "F16", one.name, "advised"))
 		if err != nil {
 			return nil, err
 		}

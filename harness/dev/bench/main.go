@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/olekukonko/tablewriter"
@@ -80,6 +81,7 @@ func run(chosen options, names []string) error {
 	table := tablewriter.NewTable(os.Stdout, tablewriter.WithRenderer(renderer.NewMarkdown()), tablewriter.WithHeaderAutoFormat(tw.Off))
 	table.Header("Work", "Peer", "census", "Gain", "Target")
 	defer func() { _ = table.Render() }()
+	var failed []string
 	for _, c := range comparisons {
 		if len(names) > 0 && !slices.Contains(names, c.name) {
 			continue
@@ -87,7 +89,12 @@ func run(chosen options, names []string) error {
 		log.Print(c.name)
 		lines, err := c.run(b)
 		if err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
+			// The whole run takes over an hour, so the other comparisons go on.
+			log.Printf("  failed: %v", err)
+			failed = append(failed, c.name)
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
 		for _, l := range lines {
 			gain := ""
@@ -99,6 +106,9 @@ func run(chosen options, names []string) error {
 				return err
 			}
 		}
+	}
+	if len(failed) > 0 {
+		return fmt.Errorf("these comparisons failed: %s", strings.Join(failed, ", "))
 	}
 	return nil
 }
