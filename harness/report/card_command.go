@@ -57,6 +57,12 @@ func (m *markdown) reproduction(t *comparison.Table, options CardOptions) {
 	if job := t.Rows[0].Job(evidence.StageRef); job != nil && comparison.IsPublicImage(job.Provenance.Image) {
 		lines = append(lines, "--image "+display.Line(display.Shell(job.Provenance.Image)))
 	}
+	beyondScoring := func(job comparison.Job) bool {
+		return job.Stage == evidence.StageNiah || job.Stage == evidence.StageSpeed
+	}
+	if !slices.ContainsFunc(t.Jobs(), beyondScoring) {
+		lines = append(lines, "--stages ref,cand")
+	}
 	command := strings.Join(lines, " ")
 	if len(command) > maxWidth {
 		command = strings.Join(lines, " \\\n    ")

@@ -180,7 +180,7 @@ func TestCardOfAPackedReferenceNamesThatPack(t *testing.T) {
 	}}
 	require.NoError(t, folder.SaveRun(run))
 	card := cardOf(t, folder.Results, CardOptions{})
-	assert.Contains(t, card.Markdown, "\ncensus check hf://o/r/f16.census './-my folder'\n")
+	assert.Contains(t, card.Markdown, "\ncensus check hf://o/r/f16.census './-my folder' --stages ref,cand\n")
 	assert.Contains(t, card.Markdown, "It leaves out Q4_0")
 	assert.NotContains(t, card.Markdown, "](https", "the pack's address is not that of the file it stands for")
 }

@@ -78,16 +78,23 @@ func engineOf(t *comparison.Table, row *comparison.Row) string {
 	return cmp.Or(row.Subject.Overrides[evidence.FieldEngine], t.TargetOf(row)[evidence.FieldEngine])
 }
 
-// versionedLibrary matches a name such as libllama.so.0.0.9222, which is all that the scorer learns of its build.
-var versionedLibrary = regexp.MustCompile(`.*\d+\.\d+\.\d+.*`)
+// buildInName matches a name such as libllama.so.0.0.9222. A build from a shallow clone or an archive ends in 1 or 0.
+var buildInName = regexp.MustCompile(`\.0\.0\.(\d{4,})`)
 
 // buildOf is what the engine called itself in a job, if it did.
 func buildOf(t *comparison.Table, row *comparison.Row, job comparison.Job) string {
 	said, engine := job.Provenance.Effective, engineOf(t, row)
-	if version := cmp.Or(said["build"], said["version"], versionedLibrary.FindString(said["library"])); version != "" {
-		return strings.TrimSpace(engine + " " + version)
+	version := cmp.Or(said["build"], said["version"])
+	if number := buildInName.FindStringSubmatch(said["library"]); version == "" && number != nil {
+		version = number[1]
 	}
-	return ""
+	if version == "" && said["ggml"] != "" {
+		version = "with ggml " + said["ggml"]
+	}
+	if version == "" {
+		return ""
+	}
+	return strings.TrimSpace(engine + " " + version)
 }
 
 func describeFile(file evidence.File, write func(string) string) string {

@@ -86,6 +86,9 @@ func (j Job) load(p *kl.Pass, events events) (*decoder, error) {
 	effective := evidence.Fields{
 		"library": filepath.Base(library.Path), "system": strings.Trim(library.SystemInfo(), "| "), "kernels": kernel.Name(),
 	}
+	if ggml := library.GGML(); ggml != "" {
+		effective["ggml"] = ggml
+	}
 	if j.GPU != config.NoGPU {
 		effective["devices"] = devicesOf(library.Devices(), j.GPU)
 		if effective["devices"] == "" {

@@ -224,5 +224,15 @@ func (l *Library) Devices() []Device {
 	return devices
 }
 
+// GGML gives ggml's version and the commit that it was built from, which is usually llama.cpp's.
+// libllama has no build number of its own. It is empty for a build too old to say.
+func (l *Library) GGML() string {
+	var version, commit func() string
+	if l.bindAll(binding{"ggml_version", &version}, binding{"ggml_commit", &commit}) != nil {
+		return ""
+	}
+	return version() + ", commit " + commit()
+}
+
 // SystemInfo lists the back ends' features.
 func (l *Library) SystemInfo() string { return l.systemInfo() }
