@@ -68,9 +68,11 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 		return draftError(err)
 	}
 	lines := draft.Summary()
-	if len(options.Selectors) == 0 && draft.CannotServe() {
-		options.Selectors = []string{"ref", "cand"}
-		lines = append(lines, "note        retrieval is left out, since this llama.cpp has no llama-server")
+	if len(options.Selectors) == 0 {
+		var why string
+		if options.Selectors, why = draft.StagesToCheck(); why != "" {
+			lines = append(lines, "note        retrieval is left out, since "+why)
+		}
 	}
 	if stage.Overlap(options.Selectors, []string{"cand", "explain"}) {
 		options.Selectors = append(options.Selectors, "ref") // which is reused if it is stored
@@ -85,7 +87,7 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 		cmd.PrintErrln(display.Line(line))
 	}
 	stop := recoverAfterCrash(cmd, cfg.File)
-	record, err := runPlan(cmd, plan, asJSON)
+	record, err := runPlan(cmd, plan, tableOrJSON(asJSON))
 	stop()
 	results := display.Line(display.Shell(string(cfg.Results)))
 	cmd.PrintErrf("\nEvery figure: census compare --detail %s\n", results)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"census/harness/report"
 	"census/harness/stage"
 
 	"github.com/spf13/cobra"
@@ -79,7 +80,7 @@ func packReference(cmd *cobra.Command, output string, wanted func(evidence.Stage
 		return err
 	}
 	plan.Jobs = slices.DeleteFunc(plan.Jobs, func(job *stage.Job) bool { return !wanted(job.Stage) })
-	record, err := runPlan(cmd, plan, false)
+	record, err := runPlan(cmd, plan, tableIfUnsound)
 	if err != nil {
 		cmd.PrintErrln("census: nothing was packed")
 		return err
@@ -116,9 +117,17 @@ func packReference(cmd *cobra.Command, output string, wanted func(evidence.Stage
 	}
 	_, err = fmt.Fprintf(
 		cmd.OutOrStdout(),
-		"\nWrote %s (%s). The scored text can be rebuilt from it, so share it only if you may share that.\n",
+		"Wrote %s (%s). The scored text can be rebuilt from it, so share it only if you may share that.\n",
 		display.Line(output),
 		display.Bytes(bytes),
 	)
 	return err
+}
+
+// tableIfUnsound is silent about a sound reference, whose table has nothing to compare.
+func tableIfUnsound(out io.Writer, folder store.Results, record *evidence.Run) error {
+	if verdictStatus(record.Verdict, nil) == nil {
+		return nil
+	}
+	return report.Run(out, folder, record)
 }

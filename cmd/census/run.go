@@ -92,22 +92,27 @@ func planAndRun(cmd *cobra.Command, path string, options run.Options, asJSON boo
 		return errors.Join(err, run.AnnounceUnrecorded(cmd.Context(), cfg, err))
 	}
 
-	_, err = runPlan(cmd, plan, asJSON)
+	_, err = runPlan(cmd, plan, tableOrJSON(asJSON))
 	return err
 }
 
+// recordPrinter prints the outcome of a run.
+type recordPrinter func(io.Writer, store.Results, *evidence.Run) error
+
+func tableOrJSON(asJSON bool) recordPrinter {
+	if asJSON {
+		return func(out io.Writer, _ store.Results, record *evidence.Run) error { return report.JSON(out, record) }
+	}
+	return report.Run
+}
+
 // runPlan prints the outcome, and gives the exit code as its error.
-func runPlan(cmd *cobra.Command, plan *run.Plan, asJSON bool) (*evidence.Run, error) {
+func runPlan(cmd *cobra.Command, plan *run.Plan, show recordPrinter) (*evidence.Run, error) {
 	cfg, printer := plan.Config, progress.New(cmd.ErrOrStderr())
 	record, runErr := plan.Run(cmd.Context(), printer)
 	printer.Close()
 
-	var printErr error
-	if asJSON {
-		printErr = report.JSON(cmd.OutOrStdout(), record)
-	} else {
-		printErr = report.Run(cmd.OutOrStdout(), store.Results(cfg.Results), record)
-	}
+	printErr := show(cmd.OutOrStdout(), store.Results(cfg.Results), record)
 	return record, verdictStatus(record.Verdict, errors.Join(runErr, printErr, run.Announce(cmd.Context(), cfg, record)))
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -48,16 +49,19 @@ func (r Results) RunPath(id string) string { return filepath.Join(r.runsDir(), i
 
 // SaveArtifact stores a file and lists it in the result, which must be saved afterwards.
 func (r Results) SaveArtifact(result *evidence.Result, name string, content []byte, private bool) error {
-	mode := Public
-	if private {
-		mode = Private
-	}
-	if err := WriteFile(r.ArtifactPath(result, name), content, mode); err != nil {
+	if err := WriteFile(r.ArtifactPath(result, name), content, modeOf(private)); err != nil {
 		return err
 	}
 	result.Artifacts = append(result.Artifacts,
 		evidence.Artifact{Name: name, SHA256: DigestOf(content), Bytes: int64(len(content)), Private: private})
 	return nil
+}
+
+func modeOf(private bool) fs.FileMode {
+	if private {
+		return Private
+	}
+	return Public
 }
 
 // ReadArtifact returns an artifact only if it is what the result says it is.

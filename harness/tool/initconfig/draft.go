@@ -129,6 +129,9 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 func (d *Draft) chooseEntries(reference *found, models []*found) {
 	d.kept = []*found{reference}
 	named := []source.Model{{Path: reference.Path, Name: reference.Name}}
+	if reference.Format == model.Pack && model.FormatOf(reference.Pack.Files()[0].Name) == model.GGUF {
+		named[0].Path = reference.Pack.Files()[0].Name // so that the rows have the names that the publisher's have
+	}
 	for _, m := range models {
 		switch {
 		case m == reference:
@@ -190,7 +193,7 @@ func (d *Draft) fitStages() {
 	if d.Scored {
 		d.Depths[0] = max(d.Depths[0], leastScoredDepth) // A scored depth includes its answers.
 	}
-	if d.Preset.Engine != python.Transformers.Name && d.Preset.Engine != python.MLX.Name && !d.CannotServe() {
+	if d.Preset.Engine != python.Transformers.Name && d.Preset.Engine != python.MLX.Name && !d.cannotServe() {
 		d.SpeedDepths = d.within(speed.Depths)
 	}
 }

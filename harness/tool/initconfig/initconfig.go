@@ -67,7 +67,31 @@ func Write(ctx context.Context, r Request) ([]string, error) {
 			}
 		}
 	}
-	return d.Summary(), create(r.File, text)
+	if err := create(r.File, text); err != nil {
+		return nil, err
+	}
+	lines := d.Summary()
+	if copied, err := keepChecked(r, text); err != nil {
+		lines = append(lines, fmt.Sprintf("warning     what `census check` measured will be measured again: %v", err))
+	} else if copied > 0 {
+		lines = append(lines, fmt.Sprintf("results     %d copied from `census check`", copied))
+	}
+	return lines, nil
+}
+
+// checkFolder is where `census check` keeps what it has measured against a first target.
+func checkFolder(cache store.Cache, first string) string {
+	return filepath.Join(string(cache), "check", store.DigestOf([]byte(absolute(first))).Short())
+}
+
+// keepChecked starts a new config's results with those of `census check`, so that a run need not measure them again.
+func keepChecked(r Request, text []byte) (copied int, _ error) {
+	cfg, err := config.Parse(r.File, text)
+	if err != nil {
+		return 0, err
+	}
+	checked := filepath.Join(checkFolder(store.Cache(cfg.Cache), r.Targets[0]), "results")
+	return store.Results(cfg.Results).CopyFrom(store.Results(checked))
 }
 
 // InCache makes the same config without writing it. Its results and any sample corpus go in
@@ -77,11 +101,11 @@ func InCache(ctx context.Context, r Request) (*config.Config, *Draft, error) {
 	if err := cmp.Or(err, defaults.ErrAt("cache")); err != nil {
 		return nil, nil, errors.New("there is no folder for the cache; set XDG_CACHE_HOME to an absolute path")
 	}
-	checks, err := store.Cache(defaults.Cache).Dir("check")
-	if err != nil {
+	cache := store.Cache(defaults.Cache)
+	if _, err := cache.Dir("check"); err != nil {
 		return nil, nil, fmt.Errorf("%w; set XDG_CACHE_HOME to a folder that you may write to", err)
 	}
-	r.File = filepath.Join(checks, store.DigestOf([]byte(absolute(r.Targets[0]))).Short(), "census.yaml")
+	r.File = filepath.Join(checkFolder(cache, r.Targets[0]), "census.yaml")
 	d, text, err := fit(ctx, r)
 	if err != nil {
 		return nil, nil, err

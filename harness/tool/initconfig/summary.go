@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"census/harness/evidence"
 	"census/harness/model"
 
 	"census/harness/config"
@@ -65,6 +66,13 @@ func (d *Draft) Summary() []string {
 const enoughTextBytes = 48 << 10
 
 func (d *Draft) scoredTokens() float64 {
+	if d.Packed {
+		var positions float64
+		for _, pass := range d.kept[0].Pack.Of(evidence.StageRef) {
+			positions += pass.Metrics[evidence.Positions]
+		}
+		return 2 * positions // the second half of each window is scored
+	}
 	tokens := float64(d.corpusBytes) / usualBytesPerToken
 	if d.Windows > 0 {
 		return min(tokens, float64(d.Windows*d.Seq))
@@ -104,7 +112,7 @@ func (d *Draft) Guess(scoring, retrieval, speed bool) time.Duration {
 		if m.Folder != nil {
 			totals, _ = m.Folder.Sum()
 		}
-		if totals.Parameters > 0 && !d.Packed {
+		if totals.Parameters > 0 && m.Format != model.Pack {
 			seconds += 2*float64(totals.Parameters)*read/flops + float64(m.Bytes)*(generated/bytesPerSecond+1/bytesHashedPerSecond)
 		}
 	}
@@ -122,7 +130,21 @@ func (d *Draft) ProgramFolders() string {
 	return strings.Join(folders, string(filepath.ListSeparator))
 }
 
-// CannotServe reports whether the config's llama.cpp has no llama-server.
-func (d *Draft) CannotServe() bool {
+// StagesToCheck is nil where every stage can run and be judged. Otherwise it says why retrieval cannot.
+func (d *Draft) StagesToCheck() (selectors []string, why string) {
+	scoring := []string{"ref", "cand"}
+	switch {
+	case d.cannotServe():
+		return scoring, "this llama.cpp has no llama-server"
+	case !d.Packed || d.PackedRetrieval:
+		return nil, ""
+	case len(d.SpeedDepths) > 0:
+		scoring = append(scoring, "speed")
+	}
+	return scoring, "the pack has none to compare it with"
+}
+
+// cannotServe reports whether the config's llama.cpp has no llama-server.
+func (d *Draft) cannotServe() bool {
 	return d.Preset.Engine == llamacpp.Definition.Name && d.Programs != "" && !d.Build.Serves
 }
