@@ -140,9 +140,9 @@ func (q *inquiry) blameWeights(groups []*group, count int) {
 			"as when several are each enough to spoil the model. "+
 			"`census diff` lists the %d whose weights are unusual.", len(unusual))
 	case isRevision:
-		q.conclude(evidence.BlameEven, "The loss is spread evenly. "+
+		q.conclude(evidence.BlameEven, "The loss is spread over the model. "+
 			"Most tensors differ by more than their types explain, as in a fine-tune or another revision.")
 	default:
-		q.conclude(evidence.BlameEven, "The loss is spread evenly, as in a sound file: no few tensors account for it.")
+		q.conclude(evidence.BlameEven, "The loss is spread over the model, as in a sound file: no few tensors account for it.")
 	}
 }

@@ -177,7 +177,7 @@ func TestLossesThatAreNoTensorsFault(t *testing.T) {
 	found := r.explain()
 
 	assert.Equal(t, evidence.BlameEven, found["sound"].Blame)
-	assert.Contains(t, found["sound"].Summary, "spread evenly")
+	assert.Contains(t, found["sound"].Summary, "spread over the model")
 	assert.Equal(t, evidence.BlameNothing, found["same"].Blame)
 	assert.Equal(t, evidence.BlameSetting, found["rope"].Blame)
 	assert.Contains(t, found["rope"].Summary, "with the reference's llama.rope.freq_base, ")

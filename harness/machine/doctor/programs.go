@@ -21,7 +21,7 @@ func (e *examination) checkPrograms(ctx context.Context) {
 		if image, err := e.Runtime.Identify(ctx, name, e.Parts); err != nil {
 			e.failWith("programs", err)
 		} else {
-			e.pass("programs", "%s and %d more file(s) are %.19s", image.Files[0], len(image.Files)-1, image.Digest)
+			e.pass("programs", "%s, whose build is %.19s", image.Files[0], image.Digest)
 		}
 	}
 	if info, _ := e.info(); info.BlocksWrites {
