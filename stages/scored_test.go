@@ -179,9 +179,9 @@ func TestAScoredHitIsWhatGreedyDecodingWrites(t *testing.T) {
 // greedy has llama-server continue some tokens.
 func greedy(t *testing.T, url string, prefix []int32, count int) []int32 {
 	t.Helper()
-	body, err := json.Marshal(
-		map[string]any{"prompt": prefix, "n_predict": count, "temperature": 0, "return_tokens": true},
-	)
+	body, err := json.Marshal(map[string]any{
+		"prompt": prefix, "n_predict": count, "temperature": 0, "return_tokens": true,
+	})
 	require.NoError(t, err)
 	response, err := http.Post(url+"/completion", "application/json", bytes.NewReader(body))
 	require.NoError(t, err)

@@ -83,7 +83,8 @@ func TestProgramRebuiltDuringAJobGivesNoNumber(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
 	// The server loads only once the test has changed its program.
-	script := "#!/bin/sh\ntouch \"$HOME/started\"\nuntil [ -e " + h.Path("rebuilt") + " ]; do sleep 0.05; done\nexec \"$@\"\n"
+	script := "#!/bin/sh\ntouch \"$HOME/started\"\nuntil [ -e " + h.Path("rebuilt") +
+		" ]; do sleep 0.05; done\nexec \"$@\"\n"
 	program := h.Write("serve", script)
 	require.NoError(t, os.Chmod(program, 0o755))
 	configureOnHost(t, h, program+", "+llamaServer+`, --host, "{host}", --port, "{port}"`, 0)

@@ -75,12 +75,14 @@ func TestLlamaServerIsLoadedOnceForAllStages(t *testing.T) {
 cache: %s
 reference: a
 checkpoints: {a: a.gguf, b: %s}
-stages: {niah: {depths: [400, 500]}, probe: {lengths: [512, 1024, 4096], repeats: 1}}`, strings.Repeat("too-long-for-a-socket", 8), sharded))
+stages: {niah: {depths: [400, 500]}, probe: {lengths: [512, 1024, 4096], repeats: 1}}`,
+				strings.Repeat("too-long-for-a-socket", 8), sharded))
 
 			results := servertest.Results(t, h, h.Census("run", "--json", "niah", "probe", "api").Exits(1).Record())
 			assert.Equal(t, 2, loads(t, h, results))
 			assert.Empty(t, h.Containers())
-			assert.Equal(t, evidence.Metrics{evidence.Hits: 0, evidence.Cases: 18, evidence.HitRate: 0}, results["niah b"].Metrics)
+			assert.Equal(t, evidence.Metrics{evidence.Hits: 0, evidence.Cases: 18, evidence.HitRate: 0},
+				results["niah b"].Metrics)
 			assert.Equal(t, results["niah a"].Cases, results["niah b"].Cases)
 
 			probed := results["probe b"]
@@ -89,7 +91,8 @@ stages: {niah: {depths: [400, 500]}, probe: {lengths: [512, 1024, 4096], repeats
 			require.Len(t, probed.Provenance.Containers, 1)
 			assert.Contains(t, probed.Provenance.Containers[0].Command, "--network=none")
 			lengths := lengthsOf(t, probed)
-			assert.Equal(t, []bool{true, true, false}, []bool{lengths[0].Accepted, lengths[1].Accepted, lengths[2].Accepted})
+			assert.Equal(t, []bool{true, true, false},
+				[]bool{lengths[0].Accepted, lengths[1].Accepted, lengths[2].Accepted})
 			assert.Equal(t, "server", lengths[1].Clock)
 			assert.Positive(t, lengths[1].CacheBytes)
 			assert.Greater(t, lengths[1].PeakBytes, lengths[1].CacheBytes)
@@ -112,7 +115,8 @@ func TestLlamaServerReadsAHaystackOnceEvenWithASlidingWindow(t *testing.T) {
 		configureLlama(h, build, "checkpoints: {m: m.gguf}\nstages: {niah: {depths: [4096], max_tokens: 16}}")
 		result := servertest.Results(t, h, h.Census("run", "--json", "niah").Exits(0).Record())["niah m"]
 		prefilled := 0
-		for _, match := range regexp.MustCompile(`prompt eval time =.*/ +(\d+) tokens`).FindAllStringSubmatch(logOf(t, h, result), -1) {
+		for _, match := range regexp.MustCompile(`prompt eval time =.*/ +(\d+) tokens`).FindAllStringSubmatch(logOf(t,
+			h, result), -1) {
 			tokens, _ := strconv.Atoi(match[1])
 			prefilled += tokens
 		}
@@ -131,11 +135,14 @@ func TestLlamaServerInAnImageLaidOutAsTheOfficialOnes(t *testing.T) {
 		files[strings.Replace(inside, "/usr/local/lib/", "/app/", 1)] = file
 	}
 	image := h.Import("official-server", testhost.Image{
-		Files: files, Changes: []string{`ENTRYPOINT ["/app/llama-server"]`, "ENV LLAMA_ARG_HOST=0.0.0.0", "WORKDIR /app"},
+		Files: files, Changes: []string{
+			`ENTRYPOINT ["/app/llama-server"]`, "ENV LLAMA_ARG_HOST=0.0.0.0", "WORKDIR /app",
+		},
 	})
 	writeToy(t, h, "m", bigram(toy.Options{}))
 	// So small a batch stays off MKL, most of which this image lacks.
-	h.Write("census.yaml", "engine: llama.cpp\nimage: "+image+"\nknobs: {threads: 1, ubatch-size: 16}\ncheckpoints: {m: m.gguf}\nstages: {niah: {depths: [400]}}")
+	h.Write("census.yaml", "engine: llama.cpp\nimage: "+image+
+		"\nknobs: {threads: 1, ubatch-size: 16}\ncheckpoints: {m: m.gguf}\nstages: {niah: {depths: [400]}}")
 	assert.InDelta(t, 9, h.Census("run", "--json", "niah").Exits(0).Record().Results[0].Metrics[evidence.Cases], 0)
 }
 
@@ -167,7 +174,8 @@ func TestLlamaServerThatLeavesTheGPUUnusedIsAnError(t *testing.T) {
 	h, _ := testhost.ROCm(t, machinetest.StrixHalo)
 	writeToy(t, h, "m", bigram(toy.Options{}))
 	configureLlama(h, toolbox.NewestLlama, "gpu: rocm\ncheckpoints: {m: m.gguf}\nstages: {niah: {depths: [512]}}")
-	for name, result := range servertest.Results(t, h, h.Census("run", "--json", "niah", "probe", "api").Exits(3).Record()) {
+	for name, result := range servertest.Results(t, h,
+		h.Census("run", "--json", "niah", "probe", "api").Exits(3).Record()) {
 		assert.Equal(t, evidence.CauseGPUUnused, result.Problem.Cause, name)
 		assert.Empty(t, result.Metrics, name)
 	}
@@ -177,7 +185,8 @@ func TestProbeGoesOnAfterLlamaServerRunsOutOfMemory(t *testing.T) {
 	t.Parallel()
 	h := testhost.Podman(t)
 	writeToy(t, h, "m", toy.NewRandom(toy.Shape{Layers: 8, Width: 256}, toy.Options{Context: 1 << 20})) // 8 GiB of cache in all
-	configureLlama(h, toolbox.NewestLlama, "checkpoints: {m: m.gguf}\nstages: {probe: {lengths: [400, 1m], repeats: 1, max_tokens: 8}}")
+	configureLlama(h, toolbox.NewestLlama,
+		"checkpoints: {m: m.gguf}\nstages: {probe: {lengths: [400, 1m], repeats: 1, max_tokens: 8}}")
 	output := h.Run(testhost.Program(t, "prlimit"), "--data=6000000000", testhost.Census(t), "run", "--json", "probe")
 	lengths := lengthsOf(t, servertest.Results(t, h, output.Record())["probe m"])
 	assert.True(t, lengths[0].Accepted)
@@ -191,7 +200,8 @@ func TestEmbeddingsDriftFromTheReference(t *testing.T) {
 		writeToy(t, h, name, toy.NewRandom(toy.Shape{Layers: 1, Width: 32, Seed: seed}, toy.Options{}))
 	}
 	same := writeToy(t, h, "same", toy.NewRandom(toy.Shape{Layers: 1, Width: 32, Seed: 1}, toy.Options{Shards: 2}))
-	configureLlama(h, toolbox.NewestLlama, "reference: a\ncheckpoints: {a: a.gguf, other: other.gguf, same: "+same+"}\nstages: {api: {embeddings: true}}")
+	configureLlama(h, toolbox.NewestLlama,
+		"reference: a\ncheckpoints: {a: a.gguf, other: other.gguf, same: "+same+"}\nstages: {api: {embeddings: true}}")
 	results := servertest.Results(t, h, h.Census("run", "--json", "api").Exits(1).Record())
 	for _, check := range results["api a"].Checks[:4] {
 		assert.Equal(t, evidence.Pass, check.Outcome, check)
@@ -235,7 +245,8 @@ func writeEndlessPair(t *testing.T, h *testhost.Host) {
 		tokens = append(tokens, strings.Replace(text, "<|im_end|>", "<|over|>", 1))
 	}
 	for name, end := range map[string]uint32{"sound": 255, "endless": 1} {
-		writeToy(t, h, name, bigram(toy.Options{Settings: map[string]any{gguf.KeyTokens: tokens, "tokenizer.ggml.eos_token_id": end}}))
+		writeToy(t, h, name,
+			bigram(toy.Options{Settings: map[string]any{gguf.KeyTokens: tokens, "tokenizer.ggml.eos_token_id": end}}))
 	}
 }
 

@@ -81,9 +81,11 @@ checkpoints: {m: "my model, é"}
 func TestOpenAIRunningServerNeedsNoPodmanAndIsNeverReused(t *testing.T) {
 	t.Parallel()
 	h := testhost.New(t)
-	url := servertest.Llama(t, writeToy(t, h, "m", bigram(toy.Options{})), "--ctx-size", "2048", "--threads", "1", "--api-key", apiKey)
+	url := servertest.Llama(t, writeToy(t, h, "m", bigram(toy.Options{})), "--ctx-size", "2048", "--threads", "1",
+		"--api-key", apiKey)
 	h.Env = append(h.Env, "PATH=/no/podman/here", "KEY="+apiKey+"\n")
-	h.Write("census.yaml", "engine: openai\nurl: "+url+"/v1/\nserver: {api_key: '${KEY}'}\ncheckpoints: {m: {model: "+servertest.Model+"}}\n"+serverStages)
+	h.Write("census.yaml", "engine: openai\nurl: "+url+"/v1/\nserver: {api_key: '${KEY}'}\ncheckpoints: {m: {model: "+
+		servertest.Model+"}}\n"+serverStages)
 
 	for range 2 {
 		output := h.Census("run", "--json").Exits(1)

@@ -141,7 +141,8 @@ func TestVLLMPassesFromItsPreset(t *testing.T) {
 		"~/eval/wikitext-2-raw-test.txt", h.Write("corpus.txt", corpus.Text[:3000]),
 		"  awq: {path: ~/models/my-model-AWQ}\n", "", "~/models/my-model", "toy",
 		"needle_nll: {max: 10}", "", // a toy retrieves nothing
-		"method: scored, depths: [4096, 16384]", "depths: [400]", "[0, 4096]", "[0]", "[4096, 32768], required: [4096]", "[400]")
+		"method: scored, depths: [4096, 16384]", "depths: [400]", "[0, 4096]", "[0]", "[4096, 32768], required: [4096]",
+		"[400]")
 	for _, job := range []string{"ref bf16", "niah bf16", "probe bf16", "speed bf16", "api bf16"} {
 		assert.Contains(t, results, job)
 	}

@@ -45,7 +45,10 @@ Exit codes are those of run.`,
 			"  census check hf://owner/model-GGUF --programs ~/llama.cpp/build/bin --stages ref,cand",
 		RunE: func(cmd *cobra.Command, targets []string) error {
 			if len(targets) == 0 {
-				return usageError(errors.New("name the checkpoint that you trust and then the others, as in `census check F16.gguf Q4_K_M.gguf`"))
+				return usageError(
+					errors.New(
+						"name the checkpoint that you trust and then the others, " +
+							"as in `census check F16.gguf Q4_K_M.gguf`"))
 			}
 			if cmd.Flag("config").Changed {
 				return usageError(errors.New("check takes no config; run one with `census run -c FILE`"))
@@ -96,9 +99,11 @@ func check(cmd *cobra.Command, request initconfig.Request, options run.Options, 
 	}
 	unexplained := func(entry evidence.Entry) bool { return entry.Explainable && entry.FailsKLGate() }
 	if slices.ContainsFunc(record.Results, unexplained) && !slices.Contains(options.Selectors, "explain") {
-		cmd.PrintErrf("To explain a failed KL gate: %s --stages cand,explain\n", display.Line(commandLineFor("check", request, draft)))
+		cmd.PrintErrf("To explain a failed KL gate: %s --stages cand,explain\n",
+			display.Line(commandLineFor("check", request, draft)))
 	}
-	cmd.PrintErrf("To keep this as a config, for `census run`, gates and `accept`: %s\n", display.Line(commandLineFor("init", request, draft)))
+	cmd.PrintErrf("To keep this as a config, for `census run`, gates and `accept`: %s\n",
+		display.Line(commandLineFor("init", request, draft)))
 	return err
 }
 

@@ -50,7 +50,8 @@ func newCompareCommand() *cobra.Command {
 			case "json":
 				write = func(c *comparison.Comparison) error { return report.JSON(out, c) }
 			default:
-				return usageError(fmt.Errorf("unknown format %q (%s)", format, config.Suggest(format, []string{"table", "markdown", "csv", "json"})))
+				return usageError(fmt.Errorf("unknown format %q (%s)",
+					format, config.Suggest(format, []string{"table", "markdown", "csv", "json"})))
 			}
 			if cmd.Flag("fit").Changed {
 				var err error
@@ -73,8 +74,10 @@ func newCompareCommand() *cobra.Command {
 	}
 	selectionFlags(cmd, &options)
 	cmd.Flags().StringVar(&format, "format", "table", "table, markdown, csv or json")
-	cmd.Flags().BoolVar(&options.Detail, "detail", false, "add every metric, KL by position, the worst passages, the retrieval grid and all checks")
-	cmd.Flags().StringVar(&fit, "fit", "", "name the closest candidate that passed and fits in this much `MEMORY`, such as 24GiB")
+	cmd.Flags().BoolVar(&options.Detail, "detail", false,
+		"add every metric, KL by position, the worst passages, the retrieval grid and all checks")
+	cmd.Flags().StringVar(&fit, "fit", "",
+		"name the closest candidate that passed and fits in this much `MEMORY`, such as 24GiB")
 	return cmd
 }
 
@@ -100,8 +103,10 @@ func fitWriter(out io.Writer, amount, format string) (func(*comparison.Compariso
 func selectionFlags(cmd *cobra.Command, options *comparison.Options) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&options.Only, "only", nil, "show this checkpoint `NAME` and the reference; may be repeated")
-	flags.StringSliceVar(&options.Vary, "vary", nil, "compare results that differ in this protocol `FIELD`, such as image or a knob; may be repeated")
-	flags.StringVar(&options.Against, "against", "", "test every other row against this checkpoint `NAME`, token by token")
+	flags.StringSliceVar(&options.Vary, "vary", nil,
+		"compare results that differ in this protocol `FIELD`, such as image or a knob; may be repeated")
+	flags.StringVar(&options.Against, "against", "",
+		"test every other row against this checkpoint `NAME`, token by token")
 	flags.BoolVar(&options.Passages, "passages", false, "let the export quote the corpus and the model's answers")
 }
 

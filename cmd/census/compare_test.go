@@ -33,7 +33,9 @@ func TestCompareFindsItsResults(t *testing.T) {
 	h, folder, first := withResults(t)
 	batchSizes := func(args ...string) (sizes []string) {
 		var c comparison.Comparison
-		require.NoError(t, json.Unmarshal([]byte(h.Census(append([]string{"compare", "--format", "json"}, args...)...).Exits(0).Stdout), &c))
+		require.NoError(t,
+			json.Unmarshal(
+				[]byte(h.Census(append([]string{"compare", "--format", "json"}, args...)...).Exits(0).Stdout), &c))
 		for _, table := range c.Tables {
 			sizes = append(sizes, table.Protocol["knobs.batch-size"])
 		}
@@ -75,7 +77,10 @@ func TestReportingMistakesAreNamed(t *testing.T) {
 func TestExportsQuoteTheCorpusOnlyWithPassages(t *testing.T) {
 	t.Parallel()
 	h, _, _ := withResults(t)
-	for _, line := range []string{"compare --detail --format markdown", "compare --detail --format csv", "compare --detail --format json", "report -o -"} {
+	for _, line := range []string{
+		"compare --detail --format markdown", "compare --detail --format csv", "compare --detail --format json",
+		"report -o -",
+	} {
 		assert.NotContains(t, h.Census(strings.Fields(line)...).Exits(0).Stdout, reporttest.Private, line)
 		assert.Contains(t, h.Census(strings.Fields(line+" --passages")...).Exits(0).Stdout, reporttest.Private, line)
 	}
@@ -86,7 +91,9 @@ func TestDamageIsNamedBesideTheRest(t *testing.T) {
 	t.Parallel()
 	h, _, _ := withResults(t)
 	h.Write("results/runs/torn.json", `{"schema": 1,`)
-	for _, line := range []string{"compare", "compare --format csv", "history", "history results Q4_0 --json", "report -o -"} {
+	for _, line := range []string{
+		"compare", "compare --format csv", "history", "history results Q4_0 --json", "report -o -",
+	} {
 		out := h.Census(strings.Fields(line)...).Exits(0)
 		assert.Contains(t, out.Stderr, "torn.json is damaged", line)
 		assert.Contains(t, out.Stdout, "Q4_0", line)
@@ -98,12 +105,14 @@ func TestColourIsForTerminalsThatWantIt(t *testing.T) {
 	h, _, _ := withResults(t)
 	h.Env = append(h.Env, "TERM=xterm", "NO_COLOR=")
 	onTerminal := func(setting string) string {
-		out := h.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+setting+" "+testhost.Census(t)+" compare", "/dev/null")
+		out := h.Run(testhost.Program(t, "script"),
+			"-qec", "stty cols 80 rows 24; "+setting+" "+testhost.Census(t)+" compare", "/dev/null")
 		return strings.ReplaceAll(out.Exits(0).Stdout, "\r", "")
 	}
 	piped, coloured := h.Census("compare").Exits(0).Stdout, onTerminal("")
 	assert.Contains(t, coloured, "\x1b[1;31mFAIL")
 	assert.NotContains(t, piped, "\x1b")
 	assert.Equal(t, piped, onTerminal("NO_COLOR=1"))
-	assert.Equal(t, strings.Fields(piped), strings.Fields(regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured, "")))
+	assert.Equal(t, strings.Fields(piped),
+		strings.Fields(regexp.MustCompile("\x1b\\[[0-9;]*m").ReplaceAllString(coloured, "")))
 }

@@ -30,7 +30,8 @@ If Hugging Face cannot be reached, it says so and measures a toy model.`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flag("config").Changed {
-				return usageError(errors.New("the demo writes its own config; say where with --dir, or run yours with `census run`"))
+				return usageError(
+					errors.New("the demo writes its own config; say where with --dir, or run yours with `census run`"))
 			}
 			path, err := demo.Prepare(cmd.Context(), dir, cmd.ErrOrStderr())
 			if errors.Is(err, demo.ErrForeignConfig) {

@@ -63,12 +63,8 @@ Exit codes: 0 compared, whatever differs; 1 a file is cut short or malformed; 2 
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(
-		&programs,
-		"programs",
-		"",
-		"`FOLDER` of the llama.cpp that decodes quantised tensors (default: the one on PATH)",
-	)
+	flags.StringVar(&programs, "programs", "",
+		"`FOLDER` of the llama.cpp that decodes quantised tensors (default: the one on PATH)")
 	flags.BoolVar(&detail, "detail", false, "list every tensor")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd

@@ -48,7 +48,8 @@ func TestPresetsAreValidAndGated(t *testing.T) {
 func checkFragment(t *testing.T, fragment string) error {
 	t.Helper()
 	var settings map[string]any
-	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(fragment, "<its SHA-256>", strings.Repeat("a", 64))), &settings); err != nil {
+	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(fragment, "<its SHA-256>", strings.Repeat("a", 64))),
+		&settings); err != nil {
 		return err
 	}
 	places := []string{"", "checkpoints.a.", "server."}
@@ -59,7 +60,8 @@ func checkFragment(t *testing.T, fragment string) error {
 	for _, place := range places {
 		for _, engine := range []string{
 			"engine: llama.cpp\nimage: i\ncorpus: c\ncheckpoints: {a: {path: a.gguf}}",
-			"engine: llama.cpp\nimage: i\ncorpus: c\ncheckpoints: {a: {path: a.gguf}}\nstages: {ppl: {scorer: llama-perplexity}}",
+			"engine: llama.cpp\nimage: i\ncorpus: c\ncheckpoints: {a: {path: a.gguf}}\n" +
+				"stages: {ppl: {scorer: llama-perplexity}}",
 			"engine: halogen\nimage: i\ncorpus: c\ncheckpoints: {a: {path: a.hgn}}",
 			"engine: openai\nurl: http://localhost\ncheckpoints: {a: {model: a}}",
 		} {
@@ -103,8 +105,10 @@ func TestSamplesInTheManualLoad(t *testing.T) {
 				err = checkFragment(t, text)
 			case piece.language == "json":
 				err = json.Unmarshal([]byte(text), new(any))
-			case piece.language == "python" && strings.Contains(text, "load_dataset("): // it downloads from the real Hub
-			case piece.language == "text" && commandLine.MatchString(text), piece.language != "sh" && piece.language != "text":
+				// It downloads from the real Hub.
+			case piece.language == "python" && strings.Contains(text, "load_dataset("):
+			case piece.language == "text" && commandLine.MatchString(text),
+				piece.language != "sh" && piece.language != "text":
 				err = errors.New("no test runs or loads this block; mark commands as sh and configs as yaml")
 			}
 			assert.NoError(t, err, "%s: %s", p.name, piece.text)
@@ -113,7 +117,9 @@ func TestSamplesInTheManualLoad(t *testing.T) {
 }
 
 func TestAWrongFragmentIsRefused(t *testing.T) {
-	for _, fragment := range []string{"noise_flor: true", "gpu: rocn", "stages.ppl.sq: 512", "drift: {tolerance: {pl: 1}}", "HALOGEN_DOWNLOAD: [1]"} {
+	for _, fragment := range []string{
+		"noise_flor: true", "gpu: rocn", "stages.ppl.sq: 512", "drift: {tolerance: {pl: 1}}", "HALOGEN_DOWNLOAD: [1]",
+	} {
 		assert.Error(t, checkFragment(t, fragment), fragment)
 	}
 }
@@ -168,7 +174,8 @@ func TestLinksInTheManual(t *testing.T) {
 			_, err := os.Stat(filepath.Join(testhost.Root(), target))
 			if assert.NoError(t, err, p.name) && link[2] != "" {
 				heading := `(?im)^#+ \W*` + strings.ReplaceAll(regexp.QuoteMeta(link[2]), "-", `\W+`) + `\W*$`
-				assert.True(t, regexp.MustCompile(heading).MatchString(readPage(t, target).text), "%s: %s", p.name, link[0])
+				assert.True(t, regexp.MustCompile(heading).MatchString(readPage(t, target).text), "%s: %s",
+					p.name, link[0])
 			}
 		}
 	}

@@ -49,14 +49,15 @@ a dump that the config still needs, or one that a running census is using.`,
 		policy.OlderThan = new(time.Duration(age))
 		return err
 	})
-	flags.Func("max-size", "prune the oldest until dumps and logs fit in `SIZE`, such as 50GiB", func(text string) error {
-		bytes, err := humanize.ParseBytes(text)
-		if err != nil || bytes > math.MaxInt64 {
-			return errors.New("write a size such as 500MB or 50GiB")
-		}
-		policy.MaxBytes = new(int64(bytes))
-		return nil
-	})
+	flags.Func("max-size", "prune the oldest until dumps and logs fit in `SIZE`, such as 50GiB",
+		func(text string) error {
+			bytes, err := humanize.ParseBytes(text)
+			if err != nil || bytes > math.MaxInt64 {
+				return errors.New("write a size such as 500MB or 50GiB")
+			}
+			policy.MaxBytes = new(int64(bytes))
+			return nil
+		})
 	flags.BoolVar(&policy.AllDumps, "all-dumps", false, "also prune the dumps of other configs that share the cache")
 	flags.BoolVar(&policy.DryRun, "dry-run", false, "list what would go, and remove nothing")
 	return cmd

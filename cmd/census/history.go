@@ -18,7 +18,8 @@ func newHistoryCommand() *cobra.Command {
 		Use:   "history [CHECKPOINT|DIR...]",
 		Short: "Show checkpoints over time, and what changed at each step",
 		Long: "Show each measurement of every checkpoint, or of those named, with what changed since the one before:\n" +
-			"file, image, knobs, kernel, driver or firmware. A DIR is a results folder to read in place of the config's.",
+			"file, image, knobs, kernel, driver or firmware. " +
+			"A DIR is a results folder to read in place of the config's.",
 		Example: "  census history\n  census history Q4_K_M --last 0\n  census history other-host/results --json",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var folders, names []string

@@ -24,9 +24,9 @@ func newInitCommand() *cobra.Command {
 		Short: "Write a config, from some checkpoints or a preset",
 		Long: `Write a config. It never replaces a file.
 
-With GGUF files, .hgn files or folders of safetensors, the config runs as it is. The first file is the reference; in a folder or a
-repository, the most precise file is. The image suits this host's GPU. Without podman, or with --programs,
-the config uses this host's own llama.cpp. With no files, it is a preset to edit.
+With GGUF files, .hgn files or folders of safetensors, the config runs as it is. The first file is the reference.
+In a folder or a repository, the most precise file is. The image suits this host's GPU. Without podman, or with
+--programs, the config uses this host's own llama.cpp. With no files, it is a preset to edit.
 
 Presets: ` + strings.Join(configs.Names(), ", "),
 		Example: "  census init ~/models/my-model\n" +
@@ -45,9 +45,11 @@ Presets: ` + strings.Join(configs.Names(), ", "),
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&request.Preset, "preset", "", "start from the preset `NAME` (default: the one for the files and this host's GPU)")
+	flags.StringVar(&request.Preset, "preset", "",
+		"start from the preset `NAME` (default: the one for the files and this host's GPU)")
 	choiceFlags(cmd, &request)
-	_ = cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(configs.Names(), cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc("preset",
+		cobra.FixedCompletions(configs.Names(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -56,7 +58,8 @@ func choiceFlags(cmd *cobra.Command, request *initconfig.Request) {
 	flags := cmd.Flags()
 	flags.StringVar(&request.Corpus, "corpus", "", "score the text in `FILE` (default: a short sample)")
 	flags.StringVar(&request.Image, "image", "", "measure in `IMAGE`, under podman")
-	flags.StringVar(&request.Programs, "programs", "", "measure with the llama.cpp or the Python in `FOLDER`; put a colon between two")
+	flags.StringVar(&request.Programs, "programs", "",
+		"measure with the llama.cpp or the Python in `FOLDER`; put a colon between two")
 	request.GPU = inspect.HostGPU
 }
 
@@ -76,10 +79,12 @@ func writeConfig(cmd *cobra.Command, request initconfig.Request, args []string) 
 	}
 	if len(args) == 0 {
 		if request.Corpus != "" || request.Image != "" || request.Programs != "" {
-			return nil, errors.New("--corpus, --image and --programs go with files or a folder, as in `census init DIR --corpus FILE`")
+			return nil, errors.New(
+				"--corpus, --image and --programs go with files or a folder, as in `census init DIR --corpus FILE`")
 		}
 		name, err := initconfig.Preset(request)
-		return []string{fmt.Sprintf("Wrote %s from the preset %s. Edit its paths, then: %s", request.File, name, next)}, err
+		return []string{fmt.Sprintf("Wrote %s from the preset %s. Edit its paths, then: %s", request.File, name, next)},
+			err
 	}
 	request.Targets = args
 	lines, err := initconfig.Write(cmd.Context(), request)

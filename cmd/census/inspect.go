@@ -58,11 +58,13 @@ Exit codes: 0 read, 1 a file is damaged, 2 usage or no such file, 3 something co
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&given.context, "ctx", "0", "context length `N` to ask about, such as 32768 or 32k; 0 is the model's own")
+	flags.StringVar(&given.context, "ctx", "0",
+		"context length `N` to ask about, such as 32768 or 32k; 0 is the model's own")
 	flags.StringVar(&given.vram, "vram", "", "GPU memory `SIZE` to fit into, such as 24GiB (default: this host's)")
 	flags.BoolVar(&given.predict, "predict", false, "show a prediction, from the header alone, of whether it works")
 	flags.Float64Var(&given.theta, "theta", 0, "RoPE `BASE` to predict with, not the header's; implies --predict")
-	flags.StringVar(&given.image, "image", "", "halogen `IMAGE` that reads a .hgn file (default: the config's, or the preset's)")
+	flags.StringVar(&given.image, "image", "",
+		"halogen `IMAGE` that reads a .hgn file (default: the config's, or the preset's)")
 	flags.BoolVar(&given.asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -21,7 +21,8 @@ import (
 
 func inspected(t *testing.T, h *testhost.Host, args ...string) (model inspect.Model) {
 	t.Helper()
-	require.NoError(t, json.Unmarshal([]byte(h.Census(append([]string{"inspect", "--json"}, args...)...).Exits(0).Stdout), &model))
+	require.NoError(t,
+		json.Unmarshal([]byte(h.Census(append([]string{"inspect", "--json"}, args...)...).Exits(0).Stdout), &model))
 	return model
 }
 
@@ -34,7 +35,10 @@ func TestInspectExitCodesIgnoreTheVerdict(t *testing.T) {
 	assert.EqualValues(t, "degrades", model.Verdict)
 	assert.False(t, *model.Memory.Fits)
 
-	for _, mistake := range [][]string{{"absent.gguf"}, {"hf://owner"}, {"m.gguf", "--ctx", "-1"}, {"m.gguf", "--vram", "x"}, {"m.gguf", "--theta", "NaN"}} {
+	for _, mistake := range [][]string{
+		{"absent.gguf"}, {"hf://owner"}, {"m.gguf", "--ctx", "-1"}, {"m.gguf", "--vram", "x"},
+		{"m.gguf", "--theta", "NaN"},
+	} {
 		assert.Empty(t, h.Census(append([]string{"inspect"}, mistake...)...).Exits(2).Stdout)
 	}
 	require.NoError(t, os.Truncate(path, 100_000))
@@ -62,7 +66,9 @@ func TestInitWritesAConfigThatRunsAndInspectShowsItsResults(t *testing.T) {
 	const dir = "my models, [new]: é"
 	text := corpus.Text // which init writes as the sample
 	require.NoError(t, os.Mkdir(h.Path(dir), 0o755))
-	for name, options := range map[string]toy.Options{"m-F32": {Context: 1024}, "m-F32-noisy": {Context: 1024, Noise: 0.1, Shards: 2}} {
+	for name, options := range map[string]toy.Options{
+		"m-F32": {Context: 1024}, "m-F32-noisy": {Context: 1024, Noise: 0.1, Shards: 2},
+	} {
 		_, err := toy.NewBigram(text, toy.BigramOptions{Options: options}).Write(h.Path(dir, name))
 		require.NoError(t, err)
 	}
@@ -99,7 +105,8 @@ func TestRunFetchesFromTheHub(t *testing.T) {
 	server := hubtest.New(t, files)
 	h.Env = append(h.Env, "HF_ENDPOINT="+server.Site.URL, "HF_HUB_CACHE="+server.Cache)
 	h.Write("census.yaml", "engine: llama.cpp\nimage: "+h.LlamaImage(toolbox.NewestLlama)+
-		"\ncorpus: {path: '"+server.Site.URL+"/acme/toy/resolve/main/text.txt?key=secret', sha256: "+string(store.DigestOf([]byte(text)))+"}"+
+		"\ncorpus: {path: '"+server.Site.URL+"/acme/toy/resolve/main/text.txt?key=secret', sha256: "+
+		string(store.DigestOf([]byte(text)))+"}"+
 		"\nreference: base\ncheckpoints: {base: hf://acme/toy/m-F32.gguf, quants: hf://acme/toy/*.gguf}\n")
 
 	assert.NotContains(t, h.Census("run", "verify", "ref", "cand", "--dry-run").Exits(0).Stdout, "secret")

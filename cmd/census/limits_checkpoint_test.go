@@ -149,7 +149,8 @@ func TestLimitsOfTheShim(t *testing.T) {
 			programs := testhost.New(t)
 			shim := programs.Write("bin/shim.py", fmt.Sprintf(standInShim, fault))
 			python := filepath.Join(testhost.Tool(t, testhost.Python), "python3")
-			script := fmt.Sprintf("#!/bin/sh\ncase $1 in *census_shim.py) exec %q %q;; esac\nexec %[1]q \"$@\"\n", python, shim)
+			script := fmt.Sprintf("#!/bin/sh\ncase $1 in *census_shim.py) exec %q %q;; esac\nexec %[1]q \"$@\"\n",
+				python, shim)
 			require.NoError(t, os.Chmod(programs.Write("bin/python3", script), 0o755))
 			want.require(t, withFolder(t, programs.Path("bin")), exitError, "run", "ref")
 		})
@@ -192,8 +193,9 @@ func withPack(t *testing.T, manifest []byte, members map[string][]byte) *testhos
 	h.Write("base.census", packed.String())
 	_, err := toy.NewBigram("some text", toy.BigramOptions{}).Write(h.Path("other"))
 	require.NoError(t, err)
-	h.Write("census.yaml", "engine: llama.cpp\nruntime: host\nreference: base\ncheckpoints: {base: base.census, other: other.gguf}"+
-		"\nprograms: "+testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)))
+	h.Write("census.yaml",
+		"engine: llama.cpp\nruntime: host\nreference: base\ncheckpoints: {base: base.census, other: other.gguf}"+
+			"\nprograms: "+testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)))
 	return h
 }
 
@@ -210,9 +212,11 @@ func TestLimitsOfAPack(t *testing.T) {
 		return withPack(t, text, members)
 	}
 	for manifest, want := range map[string]refusal{
-		strings.Repeat(" ", 17<<20):                                        {"limit of 16 MiB", "| 16 MiB,"},
-		`{"format": 1, "results": ` + emptyObjects(5e6) + "}":              {"limit of 256 results", "256 results"},
-		`{"format": 1, "results": [{"cases": ` + emptyObjects(5e6) + "}]}": {"limit of 1000000 values", "1,000,000 values"},
+		strings.Repeat(" ", 17<<20):                           {"limit of 16 MiB", "| 16 MiB,"},
+		`{"format": 1, "results": ` + emptyObjects(5e6) + "}": {"limit of 256 results", "256 results"},
+		`{"format": 1, "results": [{"cases": ` + emptyObjects(5e6) + "}]}": {
+			"limit of 1000000 values", "1,000,000 values",
+		},
 	} {
 		t.Run(want.message, func(t *testing.T) {
 			h := withPack(t, []byte(manifest), nil)

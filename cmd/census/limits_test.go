@@ -81,7 +81,8 @@ func withEndlessModel(t *testing.T, start, piece string) *testhost.Host {
 			endless(w, start, piece)
 		}
 	})
-	h.Write("census.yaml", "engine: openai\nurl: "+url+"\ncheckpoints: {m: {model: m}}\nstages: {niah: {depths: [512]}}")
+	h.Write("census.yaml",
+		"engine: openai\nurl: "+url+"\ncheckpoints: {m: {model: m}}\nstages: {niah: {depths: [512]}}")
 	return h
 }
 
@@ -114,7 +115,8 @@ func TestLimitsOfAConfig(t *testing.T) {
 		"anchor in itself":  {start + "x-loop: &a [*a]", depth},
 		"many values":       {anchors, refusal{"100000 values", "| 100,000 |"}},
 		"one long value, often": {
-			start + "x-long: &a " + strings.Repeat("a", 500_000) + "\nserver: {command: [" + strings.Repeat("*a, ", 90_000) + "]}", size,
+			start + "x-long: &a " + strings.Repeat("a", 500_000) + "\nserver: {command: [" + strings.Repeat("*a, ",
+				90_000) + "]}", size,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -149,7 +151,9 @@ func TestAHeaderWithinTheLimitsIsReadWithinTheCap(t *testing.T) {
 	for range items {
 		nested = append(nested, gguf.Uint8, uint64(arrays), make([]byte, arrays))
 	}
-	for name, header := range map[string]string{"flat": ggufStart(t, 0, arrays, flat...), "nested": ggufStart(t, 0, 1, nested...)} {
+	for name, header := range map[string]string{
+		"flat": ggufStart(t, 0, arrays, flat...), "nested": ggufStart(t, 0, 1, nested...),
+	} {
 		h := testhost.New(t)
 		output, _ := capped(t, h, memoryCap, "inspect", "--json", h.Write("m.gguf", header))
 		assert.Contains(t, output.Exits(0).Stdout, `"verdict": "incomplete"`, name)
@@ -174,9 +178,14 @@ func TestLimitsOfAGGUFHeader(t *testing.T) {
 		"string":     {ggufStart(t, 0, 1, "k", gguf.String, huge), length},
 		"vocabulary": {ggufStart(t, 0, 1, "k", gguf.Array, gguf.String, huge), length},
 		// Only reading it all shows that this one is too long.
-		"last value": {ggufStart(t, 0, 1, "k", gguf.Array, gguf.String, uint64(gguf.MaxHeaderBytes/8-16), strings.Repeat("a", 1000)), length},
-		"nesting":    {ggufStart(t, 0, 1, deep...), refusal{"more than 8 deep", "| 8 deep |"}},
-		"weights":    {ggufStart(t, 1, 0, "t", uint32(2), huge, huge), refusal{"past 70368744177664 weights", "| 2⁴⁶ |"}},
+		"last value": {
+			ggufStart(t, 0, 1, "k", gguf.Array, gguf.String, uint64(gguf.MaxHeaderBytes/8-16),
+				strings.Repeat("a", 1000)), length,
+		},
+		"nesting": {ggufStart(t, 0, 1, deep...), refusal{"more than 8 deep", "| 8 deep |"}},
+		"weights": {
+			ggufStart(t, 1, 0, "t", uint32(2), huge, huge), refusal{"past 70368744177664 weights", "| 2⁴⁶ |"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := testhost.New(t)
@@ -233,13 +242,18 @@ func TestLimitsOfTheHub(t *testing.T) {
 		handler http.HandlerFunc
 		refusal
 	}{
-		"endless page":  {func(w http.ResponseWriter, _ *http.Request) { endless(w, "[", long+",") }, refusal{"over 16 MiB", "API | 16 MiB |"}},
+		"endless page": {func(w http.ResponseWriter, _ *http.Request) {
+			endless(w, "[", long+",")
+		}, refusal{"over 16 MiB", "API | 16 MiB |"}},
 		"endless pages": {pages("[" + entry("a") + "]"), refusal{"past 200 pages", "| 200 pages"}},
-		"long pages":    {pages("[" + strings.Repeat(long+",", 20_000) + long + "]"), refusal{"or 64 MiB", "and 64 MiB |"}},
+		"long pages": {
+			pages("[" + strings.Repeat(long+",", 20_000) + long + "]"), refusal{"or 64 MiB", "and 64 MiB |"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := testhost.New(t)
-			h.Env = append(h.Env, "HF_ENDPOINT="+serve(t, c.handler), "HF_HOME="+h.Dir, "HF_HUB_CACHE=", "HF_HUB_OFFLINE=", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
+			h.Env = append(h.Env, "HF_ENDPOINT="+serve(t, c.handler), "HF_HOME="+h.Dir, "HF_HUB_CACHE=",
+				"HF_HUB_OFFLINE=", "HF_HUB_DISABLE_IMPLICIT_TOKEN=1")
 			c.require(t, h, exitError, "inspect", "hf://acme/toy@"+strings.Repeat("0", 40))
 		})
 	}

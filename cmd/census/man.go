@@ -16,7 +16,8 @@ func init() {
 			Args:   cobra.ExactArgs(2),
 			RunE: func(cmd *cobra.Command, args []string) error {
 				cmd.Root().DisableAutoGenTag = true
-				return doc.GenManTree(cmd.Root(), &doc.GenManHeader{Source: "census " + args[1], Manual: "User Commands"}, args[0])
+				return doc.GenManTree(cmd.Root(),
+					&doc.GenManHeader{Source: "census " + args[1], Manual: "User Commands"}, args[0])
 			},
 		}
 	})

@@ -7,9 +7,6 @@ import (
 	"io"
 	"slices"
 
-	"census/harness/report"
-	"census/harness/stage"
-
 	"github.com/spf13/cobra"
 
 	"census/harness/display"
@@ -17,7 +14,9 @@ import (
 	"census/harness/evidence/store"
 	"census/harness/model"
 	"census/harness/pack"
+	"census/harness/report"
 	"census/harness/run"
+	"census/harness/stage"
 	"census/stages"
 )
 
@@ -37,11 +36,8 @@ Exit codes are those of run. A reference that fails is not packed.`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if model.FormatOf(output) != model.Pack {
-				return usageError(
-					errors.New(
-						"name the pack with -o, as in `census pack -o reference.census`; it must end in .census",
-					),
-				)
+				return usageError(errors.New(
+					"name the pack with -o, as in `census pack -o reference.census`; it must end in .census"))
 			}
 			return packReference(cmd, output, func(kind evidence.Stage) bool {
 				return slices.Contains(pack.Stages, kind) &&
@@ -64,12 +60,8 @@ func packReference(cmd *cobra.Command, output string, wanted func(evidence.Stage
 		return usageError(errors.New("the reference is a pack already; copy that file"))
 	}
 	if engine := cmp.Or(reference.Engine, cfg.Engine); !stages.Catalog.Mixes(engine) {
-		return usageError(
-			fmt.Errorf(
-				"engine %s writes no dump that others can score against; use llama.cpp or a Python engine",
-				engine,
-			),
-		)
+		return usageError(fmt.Errorf(
+			"engine %s writes no dump that others can score against; use llama.cpp or a Python engine", engine))
 	}
 	// Retrieval is measured as it will be for those who have the pack, without the corpus.
 	for i := range cfg.Corpora {
@@ -103,11 +95,9 @@ func packReference(cmd *cobra.Command, output string, wanted func(evidence.Stage
 		}
 		results = append(results, result)
 	}
-	err = store.WriteStream(
-		output,
-		store.Public,
-		func(file io.Writer) error { return pack.Write(file, results, folder, store.Cache(cfg.Cache)) },
-	)
+	err = store.WriteStream(output, store.Public, func(file io.Writer) error {
+		return pack.Write(file, results, folder, store.Cache(cfg.Cache))
+	})
 	if err != nil {
 		return err
 	}
@@ -115,12 +105,9 @@ func packReference(cmd *cobra.Command, output string, wanted func(evidence.Stage
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(
-		cmd.OutOrStdout(),
+	_, err = fmt.Fprintf(cmd.OutOrStdout(),
 		"Wrote %s (%s). The scored text can be rebuilt from it, so share it only if you may share that.\n",
-		display.Line(output),
-		display.Bytes(bytes),
-	)
+		display.Line(output), display.Bytes(bytes))
 	return err
 }
 

@@ -75,7 +75,8 @@ A card holds no paths, host names or corpus text. It shows faults, and your gate
 		"write to `PATH`: a page's file (report.html, or - for standard output), or a card's folder (card)")
 	flags.StringVar(&card.Title, "title", "", "the heading")
 	flags.BoolVar(&card.Gates, "gates", false, "show your gates and their verdicts on the card")
-	flags.StringVar(&card.Pack, "pack", "", "the file name or hf:// `ADDRESS` at which the card's readers find the pack")
+	flags.StringVar(&card.Pack, "pack", "",
+		"the file name or hf:// `ADDRESS` at which the card's readers find the pack")
 	return cmd
 }
 

@@ -40,9 +40,10 @@ func usageError(err error) error { return exitStatus{exitUsage, err} }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "census",
-		Short:         "Measure whether a checkpoint is as good as the one you trust",
-		Example:       "  census check model-F16.gguf model-Q4_K_M.gguf\n  census init ~/models/my-model\n  census run all\n  census compare",
+		Use:   "census",
+		Short: "Measure whether a checkpoint is as good as the one you trust",
+		Example: "  census check model-F16.gguf model-Q4_K_M.gguf\n  census init ~/models/my-model\n" +
+			"  census run all\n  census compare",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -103,7 +104,8 @@ func execute(args []string, stdout, stderr io.Writer) int {
 	default:
 		errors.As(err, &status)
 	}
-	if closed, ok := errors.AsType[*fs.PathError](status.err); ok && closed.Path == os.Stdout.Name() && errors.Is(closed, syscall.EPIPE) {
+	if closed, ok := errors.AsType[*fs.PathError](status.err); ok && closed.Path == os.Stdout.Name() &&
+		errors.Is(closed, syscall.EPIPE) {
 		return status.code // as in `census history | head`
 	}
 	if status.err != nil {

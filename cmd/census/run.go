@@ -113,7 +113,8 @@ func runPlan(cmd *cobra.Command, plan *run.Plan, show recordPrinter) (*evidence.
 	printer.Close()
 
 	printErr := show(cmd.OutOrStdout(), store.Results(cfg.Results), record)
-	return record, verdictStatus(record.Verdict, errors.Join(runErr, printErr, run.Announce(cmd.Context(), cfg, record)))
+	return record, verdictStatus(record.Verdict,
+		errors.Join(runErr, printErr, run.Announce(cmd.Context(), cfg, record)))
 }
 
 // verdictStatus lets a failed checkpoint decide the exit code over anything else that went wrong.

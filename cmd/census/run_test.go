@@ -105,7 +105,9 @@ func TestSignalLeavesNoContainer(t *testing.T) {
 		cmd := c.Command(testhost.Census(t), "run", "ref", "cand", "--json")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		wait := c.Start(cmd)
-		require.Eventually(t, func() bool { return c.Podman("ps", "--quiet") != "" }, 2*time.Minute, 100*time.Millisecond)
+		require.Eventually(t, func() bool {
+			return c.Podman("ps", "--quiet") != ""
+		}, 2*time.Minute, 100*time.Millisecond)
 		// A terminal signals the whole process group.
 		require.NoError(t, syscall.Kill(-cmd.Process.Pid, signal))
 		assert.True(t, wait().Exits(code).Record().Interrupted)
@@ -122,9 +124,11 @@ func TestProgressSuitsItsOutput(t *testing.T) {
 	assert.NotContains(t, piped.Stderr+piped.Stdout, "\x1b")
 
 	c.Env = append(c.Env, "TERM=xterm")
-	terminal := c.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref --fresh", "/dev/null").Exits(0)
+	terminal := c.Run(testhost.Program(t, "script"),
+		"-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref --fresh", "/dev/null").Exits(0)
 	assert.Regexp(t, `ref base +\[=*>?-*\].*%, ETA \d`, terminal.Stdout)
-	brief := c.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref", "/dev/null").Exits(0)
+	brief := c.Run(testhost.Program(t, "script"), "-qec", "stty cols 80 rows 24; "+testhost.Census(t)+" run ref",
+		"/dev/null").Exits(0)
 	assert.Contains(t, brief.Stdout, "ref base: ok, reused")
 }
 

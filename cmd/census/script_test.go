@@ -40,10 +40,12 @@ type standIns struct {
 func newStandIns(t *testing.T) standIns {
 	t.Helper()
 	h, toys := testhost.New(t), map[string][]byte{}
-	source, err := toy.NewBigram(corpus.Text, toy.BigramOptions{Options: toy.Options{Context: 1024}}).Write(h.Path("toy"))
+	source, err := toy.NewBigram(corpus.Text, toy.BigramOptions{Options: toy.Options{Context: 1024}}).
+		Write(h.Path("toy"))
 	require.NoError(t, err)
 	for _, name := range []string{"F16", "Q4_K_M", "Q4_0"} {
-		h.Run(filepath.Join(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), "llama-quantize"), source, name+".gguf", name, "1").Exits(0)
+		h.Run(filepath.Join(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), "llama-quantize"), source,
+			name+".gguf", name, "1").Exits(0)
 		toys[name], err = os.ReadFile(h.Path(name + ".gguf"))
 		require.NoError(t, err)
 	}
@@ -127,7 +129,8 @@ func TestEveryCommandInTheManualIsInAScript(t *testing.T) {
 	for _, p := range manual(t) {
 		for _, match := range commandLine.FindAllStringSubmatch(strings.Join(p.blocks("sh"), ""), -1) {
 			line, _, _ := strings.Cut(match[1], " #")
-			assert.Regexp(t, `(?m)^(! |sh ')?`+regexp.QuoteMeta(strings.TrimSpace(line))+`'?$`, scripts.String(), p.name)
+			assert.Regexp(t, `(?m)^(! |sh ')?`+regexp.QuoteMeta(strings.TrimSpace(line))+`'?$`,
+				scripts.String(), p.name)
 		}
 	}
 }
@@ -197,7 +200,8 @@ func (r *terminal) letIn(server *httptest.Server) {
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = listener.Close() })
 	go func() { _ = server.Config.Serve(listener) }()
-	r.Run("systemd-run", "--socket-property=ListenStream="+address, "/lib/systemd/systemd-socket-proxyd", socket).Exits(0)
+	r.Run("systemd-run", "--socket-property=ListenStream="+address, "/lib/systemd/systemd-socket-proxyd",
+		socket).Exits(0)
 }
 
 // halogenHost has the stand-in halogen image. It can publish that server's port, which a booted machine cannot.

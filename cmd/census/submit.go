@@ -33,11 +33,13 @@ func newSubmitCommand() *cobra.Command {
 The checkpoints, corpus, results, cache and this binary must be on a file system that
 all nodes share. Each job reuses what it can, so submitting again does only what is missing.
 With --wait, the table and exit code are those of "census run".`,
-		Example:   "  census submit --partition gpu --time 2:00:00 --wait\n  census submit cand --gres gpu:a100:1 --sbatch=--mem=64G --dry-run",
+		Example: "  census submit --partition gpu --time 2:00:00 --wait\n" +
+			"  census submit cand --gres gpu:a100:1 --sbatch=--mem=64G --dry-run",
 		ValidArgs: stages.Catalog.Selectors(),
 		RunE: func(cmd *cobra.Command, words []string) error {
 			if asJSON && (!wait || dryRun) {
-				return usageError(errors.New("--json prints the finished census's record; use it with --wait and without --dry-run"))
+				return usageError(
+					errors.New("--json prints the finished census's record; use it with --wait and without --dry-run"))
 			}
 			choice.Selectors = words
 			plan, err := loadPlan(cmd, configPath(cmd), choice)
@@ -81,7 +83,8 @@ With --wait, the table and exit code are those of "census run".`,
 	flags.StringVarP(&options.Partition, "partition", "p", "", "Slurm partition `NAME`")
 	flags.StringVarP(&options.Time, "time", "t", "", "time `LIMIT` of each job, as sbatch takes it")
 	flags.StringVarP(&options.Account, "account", "A", "", "Slurm account `NAME`")
-	flags.StringVar(&options.Gres, "gres", "", "what a job that loads a model asks for, as `gpu:TYPE:1` (default gpu:1; nothing with gpu: none)")
+	flags.StringVar(&options.Gres, "gres", "",
+		"what a job that loads a model asks for, as `gpu:TYPE:1` (default gpu:1; nothing with gpu: none)")
 	flags.StringArrayVar(&options.Sbatch, "sbatch", nil, "a further sbatch `OPTION` for every job; may be repeated")
 	flags.BoolVar(&dryRun, "dry-run", false, "print the sbatch lines, and submit nothing")
 	flags.BoolVar(&wait, "wait", false, "wait for the jobs, then print the table")
@@ -94,7 +97,8 @@ func conclude(cmd *cobra.Command, submission *slurm.Submission, cfg *config.Conf
 	if asJSON {
 		return verdictStatus(record.Verdict, errors.Join(err, report.JSON(cmd.OutOrStdout(), record)))
 	}
-	return verdictStatus(record.Verdict, errors.Join(err, report.Run(cmd.OutOrStdout(), store.Results(cfg.Results), record)))
+	return verdictStatus(record.Verdict,
+		errors.Join(err, report.Run(cmd.OutOrStdout(), store.Results(cfg.Results), record)))
 }
 
 func newSlurmJobCommand() *cobra.Command {
@@ -123,7 +127,8 @@ func newSlurmJobCommand() *cobra.Command {
 	}
 	cmd.Flags().StringArrayVar(&choice.Only, "only", nil, "the job's checkpoint")
 	cmd.Flags().StringArrayVar(&choice.Corpora, "corpus", nil, "the job's corpus")
-	cmd.Flags().StringVar(&feeds, "feeds", "", "exit 0 if `STAGE` was measured, whatever its gates say, so that the jobs that need it start")
+	cmd.Flags().StringVar(&feeds, "feeds", "",
+		"exit 0 if `STAGE` was measured, whatever its gates say, so that the jobs that need it start")
 	return cmd
 }
 

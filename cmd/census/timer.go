@@ -52,7 +52,8 @@ func newTimerInstallCommand() *cobra.Command {
 		Short: "Install and start the config's timer, and check the host from inside a unit",
 		Long: "The timer runs `census run` with the given stages, in this shell's PATH, podman settings and\n" +
 			"the variables that the config names. Install again after changing any of those.",
-		Example: "  census timer install\n  census timer install --on 'Sat 02:30' ref cand\n  census timer install --system --print",
+		Example: "  census timer install\n  census timer install --on 'Sat 02:30' ref cand\n" +
+			"  census timer install --system --print",
 		RunE: func(cmd *cobra.Command, words []string) error {
 			timer, err := timerOf(cmd)
 			if err != nil {
@@ -86,7 +87,11 @@ func checkInUnit(cmd *cobra.Command, units *systemd.Units) error {
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "\nThe host, as seen from inside a unit:\n%s\n", display.Lines(findings))
 	if !healthy {
-		return exitStatus{exitFailed, errors.New("the timer is installed, but its runs will fail until this is mended; install it again to check")}
+		return exitStatus{
+			exitFailed,
+			errors.New(
+				"the timer is installed, but its runs will fail until this is mended; install it again to check"),
+		}
 	}
 	return err
 }

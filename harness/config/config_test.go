@@ -78,7 +78,9 @@ func TestCorpusForms(t *testing.T) {
 		"/t/wiki.txt":                           {{Name: "wiki", Path: "/t/wiki.txt"}},
 		"[/t/a.txt, /t/b.jsonl]":                {{Name: "a", Path: "/t/a.txt"}, {Name: "b", Path: "/t/b.jsonl"}},
 		"{prose: /t/a.txt, code: {path: /t/b}}": {{Name: "prose", Path: "/t/a.txt"}, {Name: "code", Path: "/t/b"}},
-		"{path: 'https://h/w.txt', sha256: " + strings.ToUpper(hash) + "}": {{Name: "w", Path: "https://h/w.txt", SHA256: Digest(hash)}},
+		"{path: 'https://h/w.txt', sha256: " + strings.ToUpper(hash) + "}": {
+			{Name: "w", Path: "https://h/w.txt", SHA256: Digest(hash)},
+		},
 	} {
 		assert.Equal(t, want, parse(t, minimal+"corpus: "+text).Corpora, text)
 	}
@@ -89,7 +91,9 @@ func TestSavedAnyWay(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 	require.NoError(t, err)
 	want := parse(t, text)
-	for _, saved := range []string{"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), utf16, strings.Replace(text, "rocm", "ROCm", 1)} {
+	for _, saved := range []string{
+		"\ufeff" + text, strings.ReplaceAll(text, "\n", "\r\n"), utf16, strings.Replace(text, "rocm", "ROCm", 1),
+	} {
 		assert.Equal(t, want, parse(t, saved))
 	}
 }
@@ -159,7 +163,8 @@ stop_units: serve.service
 }
 
 func TestLimitsNameThemselves(t *testing.T) {
-	assert.Contains(t, problemsOf("x-long: &a "+strings.Repeat("x", 500<<10)+"\nstop_units: [*a, *a]"), "1 MiB with its aliases expanded")
+	assert.Contains(t, problemsOf("x-long: &a "+strings.Repeat("x", 500<<10)+"\nstop_units: [*a, *a]"),
+		"1 MiB with its aliases expanded")
 	assert.Contains(t, problemsOf("a: "+strings.Repeat("[", 20_000)), "nested 32 deep")
 }
 

@@ -13,9 +13,9 @@ import (
 	"strconv"
 	"strings"
 
-	"census/harness/redact"
-
 	"gopkg.in/yaml.v3"
+
+	"census/harness/redact"
 )
 
 // Section is a stage's settings, kept unread until that stage asks for them.
@@ -118,7 +118,8 @@ func (s *source) decodeStruct(setting string, node *yaml.Node, structs ...reflec
 		case s.hints[entry.setting] != "":
 			s.Problemf(entry.setting, "%s", s.hints[entry.setting])
 		case !strings.HasPrefix(entry.setting, "x-"): // a place to define anchors, as in Compose files
-			s.Problemf(entry.setting, "unknown key %q (%s)", entry.key, Suggest(entry.key, slices.Sorted(maps.Keys(fields))))
+			s.Problemf(entry.setting, "unknown key %q (%s)",
+				entry.key, Suggest(entry.key, slices.Sorted(maps.Keys(fields))))
 		}
 	}
 }

@@ -22,11 +22,8 @@ func (c *Config) Default(stage, key string, asList bool, values ...string) {
 	if c.defaults[stage] == nil {
 		c.defaults[stage] = &yaml.Node{Kind: yaml.MappingNode}
 	}
-	c.defaults[stage].Content = append(
-		c.defaults[stage].Content,
-		&yaml.Node{Kind: yaml.ScalarNode, Value: key, Line: 1},
-		node,
-	)
+	c.defaults[stage].Content = append(c.defaults[stage].Content,
+		&yaml.Node{Kind: yaml.ScalarNode, Value: key, Line: 1}, node)
 }
 
 // PackedCorpus is a corpus of which this host has only the tokens, in a pack.

@@ -66,7 +66,9 @@ func Parse(path string, data []byte) (*Config, error) {
 	c := &Config{
 		Results:  Path(filepath.Join(dir, "results")),
 		ReuseFor: Duration(7 * day),
-		source:   source{File: path, Dir: dir, lines: map[string]int{}, origins: map[string]string{}, hints: map[string]string{}},
+		source: source{
+			File: path, Dir: dir, lines: map[string]int{}, origins: map[string]string{}, hints: map[string]string{},
+		},
 	}
 	if cache, err := os.UserCacheDir(); err == nil {
 		c.Cache = Path(filepath.Join(cache, "census"))
@@ -90,7 +92,8 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 			return nil, fmt.Errorf("%w; if it was copied from a page, remove the ``` lines", err)
 		}
 		if before, _, found := bytes.Cut(data, []byte("\u00a0")); found {
-			return nil, fmt.Errorf("%w; line %d has a no-break space, as text copied from a page does, so type a plain one",
+			return nil, fmt.Errorf(
+				"%w; line %d has a no-break space, as text copied from a page does, so type a plain one",
 				err, 1+bytes.Count(before, []byte("\n")))
 		}
 		return nil, fmt.Errorf("%w; check the indentation (spaces, not tabs) and quotes there", err)

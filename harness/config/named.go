@@ -99,7 +99,8 @@ func (s *source) corpora(setting string, node *yaml.Node) Corpora {
 		case text.Path.Remote() && text.SHA256 == "":
 			s.Problemf(entry.setting, "a URL needs a hash; write {path: URL, sha256: HASH}")
 		case slices.ContainsFunc(corpora, func(c Corpus) bool { return c.Name == text.Name }):
-			s.Problemf(entry.setting, "two texts are called %q; name them, as in {prose: a.txt, code: b.txt}", text.Name)
+			s.Problemf(entry.setting, "two texts are called %q; name them, as in {prose: a.txt, code: b.txt}",
+				text.Name)
 		}
 		s.lines["corpus."+text.Name] = s.lineOf(entry.setting)
 		corpora = append(corpora, text)

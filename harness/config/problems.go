@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gopkg.in/yaml.v3"
-
 	"github.com/agnivade/levenshtein"
+	"gopkg.in/yaml.v3"
 )
 
 // source remembers where each setting stands in the file, and what is wrong so far.
@@ -78,7 +77,8 @@ func (s *source) Problemf(setting, format string, args ...any) {
 	if s.ErrAt(setting) != nil {
 		return
 	}
-	s.problems = append(s.problems, Problem{s.File, s.lineOf(setting), setting + ": " + fmt.Sprintf(format, args...), setting})
+	s.problems = append(s.problems,
+		Problem{s.File, s.lineOf(setting), setting + ": " + fmt.Sprintf(format, args...), setting})
 }
 
 // Has reports whether the file spells out a setting.

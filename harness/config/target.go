@@ -28,10 +28,9 @@ func (c *Config) ViewFor(checkpoint Checkpoint) *Config {
 	}
 	view := *c
 	view.whole = &c.source
-	view.Checkpoints = slices.DeleteFunc(
-		slices.Clone(c.Checkpoints),
-		func(other Checkpoint) bool { return !SameTarget(checkpoint, other) },
-	)
+	view.Checkpoints = slices.DeleteFunc(slices.Clone(c.Checkpoints), func(other Checkpoint) bool {
+		return !SameTarget(checkpoint, other)
+	})
 	if !checkpoint.HasOwnTarget() {
 		return &view
 	}

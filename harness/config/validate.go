@@ -37,7 +37,8 @@ func (c *Config) validateRuntime() {
 	case c.URL != "" && typed != "":
 		c.Problemf("runtime", "census does not start the server at `url`; remove this")
 	case c.URL == "" && c.Runtime == Podman && c.Image == "" && c.Programs == "":
-		c.Problemf("image", "name the inference image to measure in, or write `runtime: host` to use this machine's own programs")
+		c.Problemf("image",
+			"name the inference image to measure in, or write `runtime: host` to use this machine's own programs")
 	}
 	c.validateBuild("", c.Runtime, c.Image, c.Programs)
 	for i := range c.Checkpoints {
@@ -110,7 +111,8 @@ func (c *Config) validateCheckpoints() {
 func (c *Config) validateAccept(checkpoint Checkpoint) {
 	for _, name := range checkpoint.Accept {
 		if !strings.ContainsAny(name, "./") && !slices.Contains(evidence.FaultNames, strings.ToLower(name)) {
-			c.Problemf("checkpoints."+checkpoint.Name+".accept", "unknown fault %q (%s); a fault's message gives its name",
+			c.Problemf("checkpoints."+checkpoint.Name+".accept",
+				"unknown fault %q (%s); a fault's message gives its name",
 				name, Suggest(name, evidence.FaultNames))
 		}
 	}

@@ -105,7 +105,8 @@ type Composer func(ctx context.Context, tokenizer Tokenizer, limit int) ([]dump.
 
 // Tokenizer is the reference's chat template and tokenizer, as its engine applies them.
 type Tokenizer interface {
-	// Render leaves the last message closed. It returns scoring.ErrRefused for a conversation that the template does not take.
+	// Render leaves the last message closed.
+	// It returns scoring.ErrRefused for a conversation that the template does not take.
 	Render(ctx context.Context, messages []map[string]any, tools []any) (string, error)
 	// Cut gives the tokens of a rendered text, with its special tokens parsed.
 	Cut(ctx context.Context, text string) ([]int32, error)

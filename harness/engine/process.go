@@ -75,7 +75,8 @@ func (s *Session) Run(ctx context.Context, command Command) error {
 func (s *Session) Start(ctx context.Context, command Command) (*Process, error) {
 	life, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	p := &Process{markers: command.Markers, stop: stop, done: make(chan struct{})}
-	stdout, stderr := &lineWriter{process: p, log: s, listen: command.OnStdout}, &lineWriter{process: p, log: s, listen: command.OnStderr}
+	stdout := &lineWriter{process: p, log: s, listen: command.OnStdout}
+	stderr := &lineWriter{process: p, log: s, listen: command.OnStderr}
 	command.Stdout, command.Stderr = stdout, stderr
 	var err error
 	if p.container, err = s.Launch(ctx, command.Spec); err != nil {
@@ -140,7 +141,8 @@ func Excerpt(lines []string) string {
 	return strings.Join(lines[max(0, len(lines)-excerptLines):], "\n")
 }
 
-// diskFull is the C library's wording, and so every engine's. It goes first, since an engine may misname what follows from it.
+// diskFull is the C library's wording, and so every engine's.
+// It goes first, since an engine may misname what follows from it.
 var diskFull = NewMarker(`(?i)no space left on device|disk quota exceeded`,
 	evidence.CauseDiskFull, "the disk is full", "free some space under the cache, for example with `census gc`")
 

@@ -122,7 +122,8 @@ func (s *Session) load(ctx context.Context, server Server, request ServeRequest)
 	s.served = &served{request, endpoint}
 	if err := endpoint.awaitHealth(ctx); err != nil {
 		if ctx.Err() != nil && endpoint.Process != nil && endpoint.Process.Address() != "" {
-			s.Noticef("%s never answered; once loaded, the server must listen on %s", endpoint.Health, s.whereToListen())
+			s.Noticef("%s never answered; once loaded, the server must listen on %s",
+				endpoint.Health, s.whereToListen())
 		}
 		return err
 	}

@@ -22,7 +22,9 @@ func WithShortPath[T any](socket string, use func(path string) (T, error)) (T, e
 // SocketClient reaches a server that listens on a unix socket.
 func SocketClient(socket string) *http.Client {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return WithShortPath(socket, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+		return WithShortPath(socket, func(path string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", path)
+		})
 	}
 	return &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 }

@@ -26,7 +26,8 @@ const (
 
 // FaultNames lists the faults that are not a setting.
 var FaultNames = []string{
-	FaultZeroWeights, FaultDeadModel, FaultWorseReference, FaultLostRetrieval, FaultEndlessReplies, FaultUnknownSettings,
+	FaultZeroWeights, FaultDeadModel, FaultWorseReference, FaultLostRetrieval, FaultEndlessReplies,
+	FaultUnknownSettings,
 }
 
 // Severity says how much a difference in settings matters.

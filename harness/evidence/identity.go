@@ -61,7 +61,8 @@ func (c Change) String() string {
 	return fmt.Sprintf("%s changed from %s to %s%s", c.Field, Brief(c.From), Brief(c.To), c.Parts())
 }
 
-// ProgramsField is a digest of a build's parts, followed by each part as name=version. A version is a hash, or a package's own.
+// ProgramsField is a digest of a build's parts, followed by each part as name=version.
+// A version is a hash, or a package's own.
 func ProgramsField(versions Fields) string {
 	var parts strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(versions)) {
@@ -78,7 +79,8 @@ func WithoutParts(value string) string {
 	return value
 }
 
-// Parts names, in brackets after a space, the first few parts that differ between two builds. It is empty for other changes.
+// Parts names, in brackets after a space, the first few parts that differ between two builds.
+// It is empty for other changes.
 func (c Change) Parts() string {
 	const shown = 4
 	if c.Field != FieldPrograms || c.From == "" || c.To == "" {

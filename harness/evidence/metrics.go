@@ -80,7 +80,8 @@ func (d Descriptor) GuardsQuality(bound Bound) bool {
 // Descriptors describe some metrics.
 type Descriptors []Descriptor
 
-// Common describes the common metrics, in the order of a CSV's columns. It also serves evidence that holds no descriptors.
+// Common describes the common metrics, in the order of a CSV's columns.
+// It also serves evidence that holds no descriptors.
 var Common = Descriptors{
 	{Metric: PPL, Better: Lower, Quality: true, Headline: true, Digits: 5, Tolerance: 0.005},
 	{Metric: NLL, Unit: Nats, Better: Lower, Quality: true, Digits: 5},

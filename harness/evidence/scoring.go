@@ -59,7 +59,8 @@ func DecodePositions(data []byte) ([]Position, error) {
 		word := func(n int) uint32 { return binary.LittleEndian.Uint32(data[i*PositionBytes+4*n:]) }
 		positions[i] = Position{
 			word(0), word(1),
-			math.Float32frombits(word(2)), math.Float32frombits(word(3)), math.Float32frombits(word(4)), math.Float32frombits(word(5)),
+			math.Float32frombits(word(2)), math.Float32frombits(word(3)), math.Float32frombits(word(4)),
+			math.Float32frombits(word(5)),
 		}
 	}
 	return positions, nil

@@ -143,6 +143,7 @@ func (q *inquiry) blameWeights(groups []*group, count int) {
 		q.conclude(evidence.BlameEven, "The loss is spread over the model. "+
 			"Most tensors differ by more than their types explain, as in a fine-tune or another revision.")
 	default:
-		q.conclude(evidence.BlameEven, "The loss is spread over the model, as in a sound file: no few tensors account for it.")
+		q.conclude(evidence.BlameEven,
+			"The loss is spread over the model, as in a sound file: no few tensors account for it.")
 	}
 }

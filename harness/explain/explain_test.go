@@ -49,13 +49,8 @@ func newStandIn() *standIn {
 	for layer := range 32 {
 		for _, role := range []string{"attn_q", "attn_v", "ffn_up", "ffn_down"} {
 			name := fmt.Sprintf("blk.%d.%s.weight", layer, role)
-			s.Reference, s.Candidate = append(
-				s.Reference,
-				tensor(name, weights.F16),
-			), append(
-				s.Candidate,
-				tensor(name, fourBits),
-			)
+			s.Reference, s.Candidate = append(s.Reference, tensor(name, weights.F16)),
+				append(s.Candidate, tensor(name, fourBits))
 			s.Findings = append(s.Findings, weights.Finding{Name: name, Error: new(0.07), TypeA: "F16", TypeB: "Q4"})
 			s.loss[name] = 0.04 / 128
 		}
@@ -83,12 +78,8 @@ func (s *standIn) Score(_ context.Context, variant explain.Variant, windows []in
 func (s *standIn) explain(t *testing.T) *evidence.Explanation {
 	found, err := explain.Explain(t.Context(), s.Case, s)
 	require.NoError(t, err)
-	assert.LessOrEqual(
-		t,
-		float64(s.largest),
-		0.3*float64(128*fourBits.Bytes(elements)),
-		"a variant outgrew the memory allowed",
-	)
+	assert.LessOrEqual(t, float64(s.largest), 0.3*float64(128*fourBits.Bytes(elements)),
+		"a variant outgrew the memory allowed")
 	return found
 }
 

@@ -32,7 +32,9 @@ func (p *Pass) finish(sequences []int) (Score, error) {
 	score := Score{
 		Differences: p.differences,
 		Partial:     len(sequences) < len(p.dump.Sequences),
-		Scoring:     evidence.Scoring{Sequences: len(sequences), Text: evidence.Fields{"tokens": strconv.Itoa(p.dump.CorpusTokens)}},
+		Scoring: evidence.Scoring{
+			Sequences: len(sequences), Text: evidence.Fields{"tokens": strconv.Itoa(p.dump.CorpusTokens)},
+		},
 	}
 	if p.request.Needles { // Such a pass has no gates to stop on, so it is complete.
 		score.Greedy = p.greedy
@@ -55,10 +57,12 @@ func (p *Pass) finish(sequences []int) (Score, error) {
 	if form.needsDirect() {
 		mean = "-ln r"
 	}
-	score.Scoring.Estimator = fmt.Sprintf("exact top %d, and %d samples of the tail by %s", dump.HeadSize, dump.SampleSize, mean)
+	score.Scoring.Estimator = fmt.Sprintf("exact top %d, and %d samples of the tail by %s",
+		dump.HeadSize, dump.SampleSize, mean)
 	score.Scoring.LowerBound = clipped > 0
 	if clipped > 0 {
-		score.Scoring.Estimator += fmt.Sprintf("; a lower bound, since llama-perplexity clipped %d kept tokens", clipped)
+		score.Scoring.Estimator += fmt.Sprintf("; a lower bound, since llama-perplexity clipped %d kept tokens",
+			clipped)
 		score.Scoring.Text["clipped_kept_tokens"] = strconv.Itoa(clipped)
 	}
 	var err error
@@ -91,7 +95,8 @@ func (p *Pass) worst(scored []int) ([]evidence.Passage, error) {
 		tokens, offset := p.dump.Sequences[position.Sequence].Tokens, int(position.Offset)
 		passages = append(passages, evidence.Passage{
 			Sequence: position.Sequence, Offset: position.Offset, KL: float64(position.KL),
-			Context: p.vocabulary.Text(tokens[max(0, offset-contextTokens):offset]...), Target: p.vocabulary.Text(tokens[offset]),
+			Context:      p.vocabulary.Text(tokens[max(0, offset-contextTokens):offset]...),
+			Target:       p.vocabulary.Text(tokens[offset]),
 			ReferenceTop: p.choices(record.Head, logSumExp(record.Head, record.Tail)),
 			CandidateTop: p.choices(p.comparisons[n].top[:], 0),
 		})
@@ -101,7 +106,8 @@ func (p *Pass) worst(scored []int) ([]evidence.Passage, error) {
 
 func (p *Pass) choices(entries []kernel.Entry, total float64) (likeliest []evidence.Choice) {
 	for _, entry := range entries[:min(len(entries), choices)] {
-		likeliest = append(likeliest, evidence.Choice{Text: p.vocabulary.Text(entry.Token), Probability: math.Exp(float64(entry.Logit) - total)})
+		likeliest = append(likeliest,
+			evidence.Choice{Text: p.vocabulary.Text(entry.Token), Probability: math.Exp(float64(entry.Logit) - total)})
 	}
 	return likeliest
 }

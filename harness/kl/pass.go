@@ -9,10 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"census/harness/model"
-
 	"census/harness/evidence"
 	"census/harness/kl/dump"
+	"census/harness/model"
 )
 
 // Pass collects the records of one request, from rows that may come in any order of sequences.
@@ -37,7 +36,8 @@ type Pass struct {
 func Open(request Request, vocabulary model.Vocabulary) (*Pass, error) {
 	p := &Pass{request: request, vocabulary: vocabulary, reducers: make([]reducer, runtime.GOMAXPROCS(0))}
 	if !request.Chat && request.Context > 0 && request.Seq > request.Context {
-		return nil, evidence.Problemf(evidence.CauseBadInput, "seq is %d, past the model's trained context of %d tokens", request.Seq, request.Context).
+		return nil, evidence.Problemf(evidence.CauseBadInput,
+			"seq is %d, past the model's trained context of %d tokens", request.Seq, request.Context).
 			Then("lower stages.ppl.seq")
 	}
 	if request.Reference {
@@ -64,7 +64,8 @@ func (p *Pass) Begin(width int, cut func() (sequences []dump.Sequence, corpusTok
 		return p.requireTokens(func(token int32) bool { return int(token) < width })
 	}
 	if width > dump.MaxVocabulary {
-		return evidence.Problemf(evidence.CauseBadInput, "a vocabulary of %d is over the limit of %d", width, dump.MaxVocabulary)
+		return evidence.Problemf(evidence.CauseBadInput, "a vocabulary of %d is over the limit of %d",
+			width, dump.MaxVocabulary)
 	}
 	sequences, corpusTokens, err := cut()
 	if err != nil {
@@ -75,7 +76,8 @@ func (p *Pass) Begin(width int, cut func() (sequences []dump.Sequence, corpusTok
 	}
 	for _, sequence := range sequences {
 		if largest := slices.Max(sequence.Tokens); int(largest) >= width {
-			return evidence.Problemf(evidence.CauseBadCheckpoint, "its tokenizer gives token %d, and its weights have %d", largest, width).
+			return evidence.Problemf(evidence.CauseBadCheckpoint,
+				"its tokenizer gives token %d, and its weights have %d", largest, width).
 				Then("restore the tokenizer that belongs to these weights")
 		}
 	}
@@ -90,10 +92,12 @@ func (p *Pass) Begin(width int, cut func() (sequences []dump.Sequence, corpusTok
 func (p *Pass) lay(sequences []dump.Sequence) error {
 	if length := Longest(sequences); p.request.Context > 0 && length > p.request.Context {
 		if p.request.Needles {
-			return evidence.Problemf(evidence.CauseBadInput, "depth %d is past the model's trained context of %d", length, p.request.Context).
+			return evidence.Problemf(evidence.CauseBadInput, "depth %d is past the model's trained context of %d",
+				length, p.request.Context).
 				Then("keep stages.niah.depths at or below that")
 		}
-		return evidence.Problemf(evidence.CauseBadInput, "a conversation has %d tokens, past the model's trained context of %d", length, p.request.Context).
+		return evidence.Problemf(evidence.CauseBadInput,
+			"a conversation has %d tokens, past the model's trained context of %d", length, p.request.Context).
 			Then("shorten the corpus's longest conversations")
 	}
 	for i, sequence := range sequences {
@@ -157,7 +161,8 @@ func (p *Pass) Reduce(count int, row func(i int) Row) error {
 	return p.InParallel(count, func(worker, i int) error { return p.reduceRow(&p.reducers[worker], row(i)) })
 }
 
-// ReduceWidened is Reduce for rows that must first be widened to float32. Each goroutine has a buffer of a row's length for that.
+// ReduceWidened is Reduce for rows that must first be widened to float32.
+// Each goroutine has a buffer of a row's length for that.
 func (p *Pass) ReduceWidened(count int, row func(i int, buffer []float32) Row) error {
 	return p.InParallel(count, func(worker, i int) error {
 		r := &p.reducers[worker]

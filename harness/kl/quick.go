@@ -90,7 +90,10 @@ type stoppingRule struct {
 }
 
 func (r stoppingRule) metrics() []evidence.Metric {
-	return slices.DeleteFunc(slices.Clone(quickMetrics), func(m evidence.Metric) bool { _, gated := r.gates[m]; return !gated })
+	return slices.DeleteFunc(slices.Clone(quickMetrics), func(m evidence.Metric) bool {
+		_, gated := r.gates[m]
+		return !gated
+	})
 }
 
 func (r stoppingRule) looks() (looks []int) {
@@ -109,7 +112,8 @@ func (r stoppingRule) decide(seen []tally) (decided []evidence.Metric) {
 		switch {
 		case gate.Max != nil && low > *gate.Max, gate.Min != nil && high < *gate.Min:
 			decided, failed = append(decided, metric), true
-		case (gate.Max == nil || high <= *gate.Max) && (gate.Min == nil || low >= *gate.Min) && len(seen)*passShare >= r.windows:
+		case (gate.Max == nil || high <= *gate.Max) && (gate.Min == nil || low >= *gate.Min) &&
+			len(seen)*passShare >= r.windows:
 			decided = append(decided, metric)
 		}
 	}

@@ -51,7 +51,9 @@ func spoil(random *rand.Rand, windows []tally, count int, times float64) []tally
 	windows = slices.Clone(windows)
 	for _, i := range random.Perm(len(windows))[:count] {
 		w := &windows[i]
-		w.sums = [3]float64{w.sums[0] * times, max(0, w.positions-(w.positions-w.sums[1])*times), w.sums[2] + w.sums[0]*(times-1)}
+		w.sums = [3]float64{
+			w.sums[0] * times, max(0, w.positions-(w.positions-w.sums[1])*times), w.sums[2] + w.sums[0]*(times-1),
+		}
 	}
 	return windows
 }
@@ -71,7 +73,8 @@ func trial(random *rand.Rand, windows []tally, metric evidence.Metric, room floa
 	}
 	limit := room * distance(windows)
 	gate := map[evidence.Metric]config.Gate{
-		evidence.KLMean: {Max: &limit}, evidence.Top1: {Min: new(1 - limit)}, evidence.PPLRatio: {Max: new(math.Exp(limit))},
+		evidence.KLMean: {Max: &limit}, evidence.Top1: {Min: new(1 - limit)},
+		evidence.PPLRatio: {Max: new(math.Exp(limit))},
 	}[metric]
 	rule := stoppingRule{len(windows), map[evidence.Metric]config.Gate{metric: gate}}
 	var seen []tally
@@ -88,7 +91,8 @@ func trial(random *rand.Rand, windows []tally, metric evidence.Metric, room floa
 
 // wrongShare is the worse of the two lengths' shares.
 func wrongShare(t *testing.T, spoiled int, times, fixedRoom float64) float64 {
-	return max(wrongShareAt(t, defaultSeq, spoiled, times, fixedRoom), wrongShareAt(t, shortSeq, spoiled, times, fixedRoom))
+	return max(wrongShareAt(t, defaultSeq, spoiled, times, fixedRoom),
+		wrongShareAt(t, shortSeq, spoiled, times, fixedRoom))
 }
 
 // wrongShareAt is over limits from a quarter to four times the truth, evenly on a log scale, or at one fixed room.
@@ -104,7 +108,8 @@ func wrongShareAt(t *testing.T, seq, spoiled int, times, fixedRoom float64) floa
 			wrongs++
 		}
 	}
-	t.Logf("seq %d, %d windows %g times worse, room %g: %.2f%% wrong", seq, spoiled, times, fixedRoom, 100*float64(wrongs)/trials)
+	t.Logf("seq %d, %d windows %g times worse, room %g: %.2f%% wrong",
+		seq, spoiled, times, fixedRoom, 100*float64(wrongs)/trials)
 	return float64(wrongs) / trials
 }
 
@@ -161,7 +166,8 @@ func TestOneFailureDecidesButAPassNeedsEveryGate(t *testing.T) {
 	}
 	near := config.Gate{Max: new(0.055)}
 	assert.Nil(t, decide(map[evidence.Metric]config.Gate{evidence.KLMean: near, evidence.Top1: {Min: new(0.5)}}))
-	assert.Equal(t, []evidence.Metric{evidence.Top1}, decide(map[evidence.Metric]config.Gate{evidence.KLMean: near, evidence.Top1: {Min: new(0.99)}}))
+	assert.Equal(t, []evidence.Metric{evidence.Top1},
+		decide(map[evidence.Metric]config.Gate{evidence.KLMean: near, evidence.Top1: {Min: new(0.99)}}))
 	assert.Empty(t, stoppingRule{576, map[evidence.Metric]config.Gate{evidence.KLMax: near}}.looks())
 }
 
@@ -172,7 +178,8 @@ func TestEveryLookCoversTheCorpusEvenly(t *testing.T) {
 		require.ElementsMatch(t, Spread(total, 0), order)
 		for look := firstLook; look < total; look *= 2 {
 			for i, window := range slices.Sorted(slices.Values(order[:look])) {
-				require.InDelta(t, (float64(i)+0.5)*float64(total)/float64(look), window, float64(total)/float64(look)/2+4)
+				require.InDelta(t, (float64(i)+0.5)*float64(total)/float64(look), window,
+					float64(total)/float64(look)/2+4)
 			}
 		}
 	}

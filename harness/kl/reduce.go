@@ -20,7 +20,8 @@ type Row struct {
 	// Position counts scored positions from the start of the dump.
 	Position int
 	Logits   []float32
-	// Floor is Impossible, unless the logits are log-probabilities and those at or below it were lost. They then stand as Impossible.
+	// Floor is Impossible, unless the logits are log-probabilities and those at or below it were lost.
+	// They then stand as Impossible.
 	Floor float32
 }
 
@@ -162,7 +163,9 @@ func (r *reducer) compare(row Row, target int32) comparison {
 
 // withinTail estimates the KL between the two tails, each normalised, from r = candidate/reference
 // at the reference's samples. It returns the candidate's tail with any lost tokens at the floor.
-func (c *comparison) withinTail(reference *dump.Record, row Row, tail float64) (fullTail, quiet, direct, variance float64) {
+func (c *comparison) withinTail(
+	reference *dump.Record, row Row, tail float64,
+) (fullTail, quiet, direct, variance float64) {
 	const n = dump.SampleSize
 	var logRatios [n]float64
 	for i, sample := range reference.Samples {
@@ -195,7 +198,8 @@ func (c *comparison) read(logit, floor float32) float64 {
 // likeliest breaks a tie as kernel.Top does.
 func likeliest(entries []kernel.Entry) (best int) {
 	for i, entry := range entries {
-		if entry.Logit > entries[best].Logit || entry.Logit == entries[best].Logit && entry.Token < entries[best].Token {
+		if entry.Logit > entries[best].Logit ||
+			entry.Logit == entries[best].Logit && entry.Token < entries[best].Token {
 			best = i
 		}
 	}

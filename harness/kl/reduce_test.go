@@ -6,12 +6,12 @@ import (
 	"slices"
 	"testing"
 
-	"census/harness/dev/logitstest"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
+
+	"census/harness/dev/logitstest"
 )
 
 func compareRows(position int, reference, candidate []float32) comparison {
@@ -34,7 +34,8 @@ func TestMeanKLIsWithinAPercentOfTheFullVocabularys(t *testing.T) {
 			reference := logitstest.Zipf(random, 3000)
 			candidate := logitstest.WithNoise(random, reference, c.noise)
 			if c.rare > 0 {
-				candidate[2999] = candidate[0] + float32(math.Log(c.rare/(1-c.rare)/logitstest.Probabilities(candidate)[0]))
+				candidate[2999] = candidate[0] +
+					float32(math.Log(c.rare/(1-c.rare)/logitstest.Probabilities(candidate)[0]))
 			}
 			p, q := logitstest.Probabilities(reference), logitstest.Probabilities(candidate)
 			exact += stat.KullbackLeibler(p, q)

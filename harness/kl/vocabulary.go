@@ -13,14 +13,9 @@ import (
 
 // OtherTokenizer is the problem of a candidate whose tokens are not the reference's.
 func OtherTokenizer(how string) error {
-	return evidence.Problemf(
-		evidence.CauseBadInput,
-		"the checkpoint has another tokenizer than the reference: %s",
-		how,
-	).
-		Then(
-			"KL compares the same tokens; give it a config with a reference of its own family",
-		)
+	return evidence.Problemf(evidence.CauseBadInput, "the checkpoint has another tokenizer than the reference: %s",
+		how).
+		Then("KL compares the same tokens; give it a config with a reference of its own family")
 }
 
 // matchVocabulary takes a candidate whose ids spell the same bytes as the reference's, as far as both go.
@@ -29,13 +24,9 @@ func (p *Pass) matchVocabulary() error {
 	case p.dump.Tokenizer == p.vocabulary.Digest:
 		return nil
 	case p.dump.Format == "":
-		return evidence.Problemf(
-			evidence.CauseBadInput,
-			"its tokenizer differs from the reference's, whose dump is too old to say how",
-		).
-			Then(
-				"run `census run ref --fresh`",
-			)
+		return evidence.Problemf(evidence.CauseBadInput,
+			"its tokenizer differs from the reference's, whose dump is too old to say how").
+			Then("run `census run ref --fresh`")
 	}
 	own := p.vocabulary.Spellings()
 	if how := model.Respelled(p.dump.Spellings, own); how != "" {

@@ -17,7 +17,8 @@ import (
 )
 
 func vocabularyOf(pieces ...string) model.Vocabulary {
-	return model.NewVocabulary(model.GGUF, fmt.Sprintf("%x", sha256.Sum256([]byte(fmt.Sprint(pieces)))), false, func() []string { return pieces })
+	return model.NewVocabulary(model.GGUF, fmt.Sprintf("%x", sha256.Sum256([]byte(fmt.Sprint(pieces)))), false,
+		func() []string { return pieces })
 }
 
 // scoreRow runs a pass over the tokens 0 and 1, whose one row has the logarithms of these weights.
@@ -43,7 +44,8 @@ func scoreRow(request kl.Request, vocabulary model.Vocabulary, weights []float64
 func TestMassOutsideTheSharedIdsCounts(t *testing.T) {
 	// 600 tokens reach past the exact head, into the sampled tail. The extra ones have a tenth of the mass.
 	shared := slices.Repeat([]float64{1.5}, 600)
-	inHead, inTail := append(slices.Clone(shared), 100), append(slices.Clone(shared), slices.Repeat([]float64{1}, 100)...)
+	inHead := append(slices.Clone(shared), 100)
+	inTail := append(slices.Clone(shared), slices.Repeat([]float64{1}, 100)...)
 	for name, sides := range map[string][2][]float64{
 		"wider candidate": {shared, inHead}, "wider reference": {inHead, shared}, "wider in its tail": {inTail, shared},
 	} {

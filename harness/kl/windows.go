@@ -54,6 +54,7 @@ func CountTokens(sequences []dump.Sequence) (count int) {
 
 // TooShort is the problem of a corpus that does not fill the windows.
 func TooShort(has, needs int) error {
-	return evidence.Problemf(evidence.CauseBadInput, "the corpus is too short: it has %d tokens and needs %d", has, needs).
+	return evidence.Problemf(evidence.CauseBadInput, "the corpus is too short: it has %d tokens and needs %d",
+		has, needs).
 		Then("use a longer text, or lower stages.ppl.seq")
 }

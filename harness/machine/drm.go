@@ -34,7 +34,9 @@ func (r Root) describeDRM(gpu GPU, backend config.GPU) description {
 	} else if r.integrated(gpu) {
 		memory += gtt
 	}
-	return description{words(name, id), words(driver, r.Read("sys/module", driver, "version")), words(firmware...), memory}
+	return description{
+		words(name, id), words(driver, r.Read("sys/module", driver, "version")), words(firmware...), memory,
+	}
 }
 
 // integrated goes by the format of gpu_metrics, its third byte: 1 on a card, higher on an APU.
@@ -91,7 +93,10 @@ func (r Root) KFDNode(gpu GPU) KFDNode {
 		}
 		version, _ := strconv.Atoi(properties["gfx_target_version"])
 		capability, _ := strconv.ParseUint(properties["capability"], 10, 64)
-		return KFDNode{fmt.Sprintf("gfx%d%x%x", version/10000, version/100%100, version%100), capability&svm != 0, r.Read(node, "gpu_id")}
+		return KFDNode{
+			fmt.Sprintf("gfx%d%x%x", version/10000, version/100%100, version%100), capability&svm != 0,
+			r.Read(node, "gpu_id"),
+		}
 	}
 	return KFDNode{}
 }

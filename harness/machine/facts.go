@@ -46,14 +46,18 @@ func (r Root) Detect(backend config.GPU, device *int) (Facts, error) {
 			if err != nil {
 				return facts, err
 			}
-			models, drivers, firmware = append(models, described.model), append(drivers, described.driver), append(firmware, described.firmware)
+			models = append(models, described.model)
+			drivers = append(drivers, described.driver)
+			firmware = append(firmware, described.firmware)
 			if slices.Contains(r.cardsAmong(gpus), gpu) {
 				facts.MemoryBytes += described.memoryBytes
 			}
 		}
 	}
 	facts.GPUModel = strings.Join(slices.Sorted(slices.Values(models)), " + ")
-	for name, values := range map[string][]string{"kernel": {r.Read("proc/sys/kernel/osrelease")}, "driver": drivers, "firmware": firmware} {
+	for name, values := range map[string][]string{
+		"kernel": {r.Read("proc/sys/kernel/osrelease")}, "driver": drivers, "firmware": firmware,
+	} {
 		if value := strings.Trim(strings.Join(slices.Compact(values), "; "), "; "); value != "" {
 			facts.State[name] = value
 		}

@@ -72,11 +72,13 @@ func (r Root) Select(backend config.GPU, device *int) ([]GPU, error) {
 	var selected []GPU
 	for _, index := range indexes {
 		if assigned := AssignedDevices(); assigned != nil && !slices.Contains(assigned, index) {
-			return nil, evidence.Problemf(evidence.CausePermission, "Slurm gave this job the GPUs %v, not GPU %d", assigned, index).
+			return nil, evidence.Problemf(evidence.CausePermission, "Slurm gave this job the GPUs %v, not GPU %d",
+				assigned, index).
 				Then("remove `devices:` from the config")
 		}
 		if index < 0 || index >= len(all) {
-			return nil, evidence.Problemf(evidence.CauseOther, "there is no GPU %d: this host has %d for %s", index, len(all), backend).
+			return nil, evidence.Problemf(evidence.CauseOther, "there is no GPU %d: this host has %d for %s",
+				index, len(all), backend).
 				Then("correct `devices:`, which counts from 0; `census doctor` lists the GPUs")
 		}
 		selected = append(selected, all[index])
@@ -119,7 +121,9 @@ func (r Root) renderGPUs() []GPU {
 			vendor = "" // under nouveau it is a render node like any other
 		}
 		name := filepath.Base(node)
-		gpus = append(gpus, GPU{Vendor: vendor, Address: cmp.Or(uevent["PCI_SLOT_NAME"], name), RenderNode: "/dev/dri/" + name, dir: dir})
+		gpus = append(gpus, GPU{
+			Vendor: vendor, Address: cmp.Or(uevent["PCI_SLOT_NAME"], name), RenderNode: "/dev/dri/" + name, dir: dir,
+		})
 	}
 	return r.given(gpus, func(gpu GPU) string { return gpu.RenderNode })
 }

@@ -56,7 +56,9 @@ func (r Root) kfdClients(gpu GPU, only bool) []string {
 	id := r.KFDNode(gpu).id
 	var pids []string
 	for _, client := range r.Glob("sys/class/kfd/kfd/proc/*") {
-		queued := slices.ContainsFunc(r.Glob(client+"/queues/*/gpuid"), func(queue string) bool { return r.Read(queue) == id })
+		queued := slices.ContainsFunc(r.Glob(client+"/queues/*/gpuid"), func(queue string) bool {
+			return r.Read(queue) == id
+		})
 		if only || queued || r.number(client, "vram_"+id) > 0 {
 			pids = append(pids, filepath.Base(client))
 		}
@@ -73,7 +75,8 @@ func (r Root) drmClients(gpu GPU) []string {
 		}
 		for name, value := range pairs(r.Read(strings.Replace(descriptor, "/fd/", "/fdinfo/", 1)), ":") {
 			size, _ := humanize.ParseBytes(value)
-			if (strings.HasPrefix(name, "drm-resident-") || strings.HasPrefix(name, "drm-memory-")) && size >= modelBytes {
+			if (strings.HasPrefix(name, "drm-resident-") || strings.HasPrefix(name, "drm-memory-")) &&
+				size >= modelBytes {
 				pids = append(pids, strings.Split(descriptor, "/")[1])
 			}
 		}
@@ -88,7 +91,8 @@ func (r Root) Units(process Process) []string {
 	for pid := strconv.Itoa(process.PID); pid != "" && pid != "0" && pid != "1"; pid = r.status(pid)["PPid"] {
 		parts := strings.FieldsFunc(r.Read("proc", pid, "cgroup"), func(c rune) bool { return c == '/' || c == '\n' })
 		for _, part := range slices.Backward(parts) {
-			if strings.HasSuffix(part, ".service") && !strings.HasPrefix(part, "user@") && !slices.Contains(units, part) {
+			if strings.HasSuffix(part, ".service") && !strings.HasPrefix(part, "user@") &&
+				!slices.Contains(units, part) {
 				units = append(units, part)
 			}
 		}
@@ -98,7 +102,8 @@ func (r Root) Units(process Process) []string {
 
 func (r Root) status(pid string) map[string]string { return pairs(r.Read("proc", pid, "status"), ":") }
 
-// PeakResident adds up the most RAM that a process and each of its living descendants has held. It is 0 for one that has ended.
+// PeakResident adds up the most RAM that a process and each of its living descendants has held.
+// It is 0 for one that has ended.
 func (r Root) PeakResident(pid string) int64 {
 	kibibytes, _ := strconv.ParseInt(strings.TrimSuffix(r.status(pid)["VmHWM"], " kB"), 10, 64)
 	peak := kibibytes << 10

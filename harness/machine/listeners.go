@@ -14,7 +14,8 @@ import (
 func CheckLoopbackOnly(addresses []netip.Addr) error {
 	for _, address := range addresses {
 		if !address.IsLoopback() {
-			return evidence.Problemf(evidence.CauseBadInput, "the server listens on %s and not only on loopback, so census stopped it", address).
+			return evidence.Problemf(evidence.CauseBadInput,
+				"the server listens on %s and not only on loopback, so census stopped it", address).
 				Then("give it {host} as the address to listen on")
 		}
 	}

@@ -33,14 +33,18 @@ func (c claim) String() string {
 }
 
 // LockGPU locks GPUs of this machine.
-func LockGPU(ctx context.Context, backend config.GPU, device *int, holder string, waiting func(holder string)) (unlock func(), err error) {
+func LockGPU(
+	ctx context.Context, backend config.GPU, device *int, holder string, waiting func(holder string),
+) (unlock func(), err error) {
 	return This.LockGPU(ctx, backend, device, holder, waiting)
 }
 
 // LockGPU waits until no other census, of any user or config, has the GPUs that a job on the device
 // sees. waiting is told of each holder once. The kernel drops the locks of a process that dies.
 // Without a GPU there is a lock only for a device index. Lock several devices in rising order.
-func (r Root) LockGPU(ctx context.Context, backend config.GPU, device *int, holder string, waiting func(holder string)) (unlock func(), err error) {
+func (r Root) LockGPU(
+	ctx context.Context, backend config.GPU, device *int, holder string, waiting func(holder string),
+) (unlock func(), err error) {
 	var files []*os.File
 	unlock = func() {
 		for _, file := range files {

@@ -78,7 +78,8 @@ func TestLockNamesItsHolderAndDiesWithIt(t *testing.T) {
 	}
 	dir := t.TempDir()
 	t.Setenv("CENSUS_LOCK_DIR", dir)
-	holder := exec.Command("sh", "-c", `umask 077; HOLD_THE_LOCK=1 exec "$@"`, "sh", os.Args[0], "-test.run=^"+t.Name()+"$")
+	holder := exec.Command("sh", "-c", `umask 077; HOLD_THE_LOCK=1 exec "$@"`, "sh", os.Args[0],
+		"-test.run=^"+t.Name()+"$")
 	_, err := holder.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := holder.StdoutPipe()

@@ -35,7 +35,9 @@ func TestDetectReadsAnAPU(t *testing.T) {
 	tree := layOut(t, machinetest.StrixHalo)
 	facts := detect(t, tree, config.ROCm, nil)
 	assert.Equal(t, "AMD gfx1151 1002:1586 rev c1", facts.GPUModel)
-	assert.Equal(t, evidence.Fields{"kernel": "6.18.4", "driver": "amdgpu", "firmware": "113-STANDIN-001 mec=0x0000001f"}, facts.State)
+	assert.Equal(t, evidence.Fields{
+		"kernel": "6.18.4", "driver": "amdgpu", "firmware": "113-STANDIN-001 mec=0x0000001f",
+	}, facts.State)
 	assert.EqualValues(t, 120*gib, facts.MemoryBytes)
 	assert.EqualValues(t, 120*gib+gib/2, detect(t, tree, config.Vulkan, nil).MemoryBytes)
 	assert.Equal(t, "Stand-in CPU", facts.CPU)
@@ -62,7 +64,9 @@ func TestDetectTellsDevicesApart(t *testing.T) {
 }
 
 func TestDetectWithoutAGPU(t *testing.T) {
-	for _, facts := range []machine.Facts{detect(t, layOut(t), config.ROCm, new(3)), detect(t, layOut(t, machinetest.Radeon), config.NoGPU, new(3))} {
+	for _, facts := range []machine.Facts{
+		detect(t, layOut(t), config.ROCm, new(3)), detect(t, layOut(t, machinetest.Radeon), config.NoGPU, new(3)),
+	} {
 		assert.Empty(t, facts.GPUModel)
 		assert.Equal(t, evidence.Fields{"kernel": "6.18.4"}, facts.State)
 	}
@@ -73,10 +77,12 @@ func TestDetectAsksNVIDIASMI(t *testing.T) {
 	tree.AddNVIDIA(0, "NVIDIA GeForce RTX 4090")
 	facts := detect(t, tree, config.CUDA, nil)
 	assert.Equal(t, "NVIDIA GeForce RTX 4090", facts.GPUModel)
-	assert.Equal(t, evidence.Fields{"kernel": "6.18.4", "driver": "nvidia 580.65.06", "firmware": "95.02.18.80.5F"}, facts.State)
+	assert.Equal(t, evidence.Fields{"kernel": "6.18.4", "driver": "nvidia 580.65.06", "firmware": "95.02.18.80.5F"},
+		facts.State)
 	assert.EqualValues(t, 24564<<20, facts.MemoryBytes)
 
-	tree.Write("smi/--id=0000:c0:00.0/--query-gpu=driver_version,vbios_version,memory.total,name", "Failed to initialize NVML")
+	tree.Write("smi/--id=0000:c0:00.0/--query-gpu=driver_version,vbios_version,memory.total,name",
+		"Failed to initialize NVML")
 	_, err := tree.Detect(config.CUDA, nil)
 	assert.ErrorContains(t, err, "Failed to initialize NVML")
 }

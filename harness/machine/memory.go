@@ -49,7 +49,8 @@ func (r Root) Used(gpus []GPU) (bytes int64, ok bool) {
 // Stranded is the GTT that is in use while no process holds the GPU, where that is more than a desktop's.
 func (r Root) Stranded(gpus []GPU) (bytes int64) {
 	for _, gpu := range gpus {
-		if gtt := r.number(gpu.dir, "mem_info_gtt_used"); gpu.Vendor == AMD && gtt >= strandedFrom && len(r.Holders([]GPU{gpu})) == 0 {
+		if gtt := r.number(gpu.dir, "mem_info_gtt_used"); gpu.Vendor == AMD && gtt >= strandedFrom &&
+			len(r.Holders([]GPU{gpu})) == 0 {
 			bytes += gtt
 		}
 	}
@@ -58,7 +59,8 @@ func (r Root) Stranded(gpus []GPU) (bytes int64) {
 
 // StrandedProblem names memory that no process holds.
 func StrandedProblem(bytes int64) *evidence.Problem {
-	return evidence.Problemf(evidence.CauseGPUFault, "%s of GPU memory is stranded: in use, with no process holding the GPU", display.Bytes(bytes)).
+	return evidence.Problemf(evidence.CauseGPUFault,
+		"%s of GPU memory is stranded: in use, with no process holding the GPU", display.Bytes(bytes)).
 		Then("only a reboot is known to free it: `sudo systemctl reboot`")
 }
 
@@ -181,7 +183,9 @@ func (w *Watch) AwaitReturn(ctx context.Context) error {
 		return err
 	}
 	if holders := w.root.Holders(w.gpus); len(holders) > 0 {
-		return evidence.Problemf(evidence.CauseOther, "%s more GPU memory is in use than before the stage, and %s holds the GPU", display.Bytes(left), holders[0]).
+		return evidence.Problemf(evidence.CauseOther,
+			"%s more GPU memory is in use than before the stage, and %s holds the GPU",
+			display.Bytes(left), holders[0]).
 			Then("end that process, or name its unit in stop_units")
 	}
 	return StrandedProblem(left)

@@ -14,7 +14,8 @@ import (
 func querySMI(gpu GPU, subject string, columns ...string) ([][]string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "nvidia-smi", "--id="+gpu.Address, "--query-"+subject+"="+strings.Join(columns, ","), "--format=csv,noheader,nounits")
+	cmd := exec.CommandContext(ctx, "nvidia-smi", "--id="+gpu.Address,
+		"--query-"+subject+"="+strings.Join(columns, ","), "--format=csv,noheader,nounits")
 	cmd.WaitDelay = time.Second
 	output, err := cmd.Output()
 	var rows [][]string
@@ -24,7 +25,8 @@ func querySMI(gpu GPU, subject string, columns ...string) ([][]string, error) {
 		}
 	}
 	if err != nil || subject == "gpu" && len(rows) != 1 {
-		return nil, evidence.Problemf(evidence.CauseGPUFault, "nvidia-smi cannot read the GPU at %s: %s", gpu.Address, words(string(output), errorText(err))).
+		return nil, evidence.Problemf(evidence.CauseGPUFault, "nvidia-smi cannot read the GPU at %s: %s",
+			gpu.Address, words(string(output), errorText(err))).
 			Then("make `nvidia-smi` work; after a driver upgrade that takes a reboot")
 	}
 	return rows, nil

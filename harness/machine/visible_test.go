@@ -25,7 +25,8 @@ func TestInsideAContainerOnlyGPUsWithADeviceFileCount(t *testing.T) {
 	tree.Write("dev/nvidia3", "")
 	assert.Equal(t, amd[1:], tree.GPUs(config.ROCm))
 	assert.Equal(t, "0", tree.ROCmVisible([]int{0}))
-	assert.Equal(t, []machine.GPU{{Vendor: machine.NVIDIA, Address: "0000:c3:00.0", NVIDIAIndex: 0}}, tree.GPUs(config.CUDA))
+	assert.Equal(t, []machine.GPU{{Vendor: machine.NVIDIA, Address: "0000:c3:00.0", NVIDIAIndex: 0}},
+		tree.GPUs(config.CUDA))
 }
 
 func TestListeners(t *testing.T) {

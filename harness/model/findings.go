@@ -33,7 +33,9 @@ func (f Findings) Check(name string) evidence.Check {
 // WithoutPasses is for a checkpoint that could not be read whole. One check has failed for that,
 // and another that found nothing has not seen enough to pass.
 func WithoutPasses(checks []evidence.Check) Verification {
-	return Verification{Checks: slices.DeleteFunc(checks, func(c evidence.Check) bool { return c.Outcome == evidence.Pass })}
+	return Verification{
+		Checks: slices.DeleteFunc(checks, func(c evidence.Check) bool { return c.Outcome == evidence.Pass }),
+	}
 }
 
 // Progress is told how far a verifier has come.

@@ -29,10 +29,12 @@ var layerNumber = regexp.MustCompile(`\.\d+\.`)
 func Zeros(tensors []Tensor) (found []evidence.Zeros) {
 	roleOf := func(t Tensor) string { return layerNumber.ReplaceAllString(t.Name, ".") }
 	for _, tensor := range tensors {
-		if !mayBeZero.MatchString(tensor.Name) && (tensor.Zeros.Torn || max(tensor.Zeros.Share, tensor.Zeros.Faint) >= leastShare) {
+		if !mayBeZero.MatchString(tensor.Name) &&
+			(tensor.Zeros.Torn || max(tensor.Zeros.Share, tensor.Zeros.Faint) >= leastShare) {
 			zeros := tensor.Zeros
 			zeros.Tensor = tensor.Name
-			zeros.Suspect = zeros.Torn || zeros.Share == 1 && (tensor.Dimensions > 1 || strings.Contains(tensor.Name, "norm"))
+			zeros.Suspect = zeros.Torn ||
+				zeros.Share == 1 && (tensor.Dimensions > 1 || strings.Contains(tensor.Name, "norm"))
 			found = append(found, zeros)
 		}
 	}
@@ -60,5 +62,8 @@ func Check(zeros []evidence.Zeros) evidence.Check {
 	if !slices.ContainsFunc(zeros, func(z evidence.Zeros) bool { return z.Share > 0 }) {
 		return evidence.Check{Name: ZerosCheck, Outcome: evidence.Pass}
 	}
-	return evidence.Check{Name: ZerosCheck, Outcome: evidence.NotApplicable, Detail: "there are some, which are judged against the reference's"}
+	return evidence.Check{
+		Name: ZerosCheck, Outcome: evidence.NotApplicable,
+		Detail: "there are some, which are judged against the reference's",
+	}
 }

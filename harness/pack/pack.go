@@ -30,8 +30,7 @@ const (
 )
 
 // Stages are those whose results hold on any machine, and can therefore be packed.
-var Stages = append(
-	[]evidence.Stage{evidence.StageVerify, evidence.StageSettings, evidence.StageRef},
+var Stages = append([]evidence.Stage{evidence.StageVerify, evidence.StageSettings, evidence.StageRef},
 	RetrievalStages...)
 
 // RetrievalStages are those of them that a pack may do without.
@@ -64,10 +63,9 @@ func (m *Manifest) Find(stage evidence.Stage, corpus evidence.Digest) *evidence.
 
 // Of lists the results of a stage.
 func (m *Manifest) Of(stage evidence.Stage) []*evidence.Result {
-	return slices.DeleteFunc(
-		slices.Clone(m.Results),
-		func(result *evidence.Result) bool { return result.Stage != stage },
-	)
+	return slices.DeleteFunc(slices.Clone(m.Results), func(result *evidence.Result) bool {
+		return result.Stage != stage
+	})
 }
 
 // members gives the size of each member that a result needs.
@@ -90,12 +88,8 @@ type damage struct{ *evidence.Problem }
 func (d damage) Unwrap() []error { return []error{d.Problem, ErrDamaged} }
 
 func damaged(name, format string, args ...any) error {
-	problem := evidence.Problemf(
-		evidence.CauseBadInput,
-		"the pack %s is damaged: %.200s",
-		name,
-		fmt.Sprintf(format, args...),
-	)
+	problem := evidence.Problemf(evidence.CauseBadInput, "the pack %s is damaged: %.200s",
+		name, fmt.Sprintf(format, args...))
 	return damage{problem.Then("download it again")}
 }
 
@@ -130,15 +124,9 @@ func readManifest(name string, archive *tar.Reader, size int64) (*Manifest, erro
 	}
 	err = json.Unmarshal(content, &outline)
 	if outline.Format > Version {
-		return nil, evidence.Problemf(
-			evidence.CauseUnsupported,
-			"the pack %s is of format %d, and this census reads up to %d",
-			name,
-			outline.Format,
-			Version,
-		).Then(
-			"upgrade census",
-		)
+		return nil, evidence.Problemf(evidence.CauseUnsupported,
+			"the pack %s is of format %d, and this census reads up to %d", name, outline.Format, Version).
+			Then("upgrade census")
 	}
 	if len(outline.Results) > maxResults {
 		return nil, damaged(name, "it is past the limit of %d results", maxResults)
@@ -172,7 +160,8 @@ func (m *Manifest) fault(size int64) string {
 			return "it holds a result that no pack has"
 		case len(result.Subject.Files) == 0 || !slices.Equal(result.Subject.Files, m.Files()):
 			return "its results are not all of one checkpoint"
-		case result.Stage == evidence.StageRef && (result.Scoring == nil || result.Scoring.Dump == "" || result.Corpus == ""):
+		case result.Stage == evidence.StageRef &&
+			(result.Scoring == nil || result.Scoring.Dump == "" || result.Corpus == ""):
 			return "it holds a reference pass without its dump"
 		}
 		for i, artifact := range result.Artifacts {
@@ -197,7 +186,8 @@ func (m *Manifest) fault(size int64) string {
 	return ""
 }
 
-// Extract gives each member that a result needs to take, which must read it to its end. It fails for one that is not whole.
+// Extract gives each member that a result needs to take, which must read it to its end.
+// It fails for one that is not whole.
 func (m *Manifest) Extract(
 	name string,
 	source io.Reader,
@@ -211,13 +201,8 @@ func (m *Manifest) Extract(
 		return err
 	}
 	if now.Digest != m.Digest {
-		return evidence.Problemf(
-			evidence.CauseFileChanged,
-			"the pack %s changed while census was using it",
-			name,
-		).Then(
-			"run again",
-		)
+		return evidence.Problemf(evidence.CauseFileChanged, "the pack %s changed while census was using it", name).
+			Then("run again")
 	}
 	for wanted := members(result); len(wanted) > 0; {
 		header, err := archive.Next()

@@ -55,9 +55,10 @@ func newSite(t *testing.T, text string) site {
 }
 
 func (s site) configure(reference, more string) {
-	s.Write("census.yaml", fmt.Sprintf("engine: llama.cpp\nruntime: host\nprograms: %s\nreference: base\ngates: {kl_mean: {max: 1}}\n"+
-		"checkpoints: {base: %q, noisy: noisy.gguf, wrong: wrong.gguf}\n%s\n",
-		testhost.Tool(s.t, toolbox.Llama(toolbox.NewestLlama)), reference, more))
+	s.Write("census.yaml",
+		fmt.Sprintf("engine: llama.cpp\nruntime: host\nprograms: %s\nreference: base\ngates: {kl_mean: {max: 1}}\n"+
+			"checkpoints: {base: %q, noisy: noisy.gguf, wrong: wrong.gguf}\n%s\n",
+			testhost.Tool(s.t, toolbox.Llama(toolbox.NewestLlama)), reference, more))
 }
 
 func (s site) rows() map[string]*comparison.Row {
@@ -78,12 +79,15 @@ func TestAPackGivesAnotherMachineTheSameTable(t *testing.T) {
 	publisher.configure("base.gguf", "corpus: clients/corpus.txt\n"+stages+
 		"\nknobs: {threads: 1, MY_TOKEN: hunter2, MY_SERVER: build-seven, MY_FOLDER: /srv/clients}")
 	publisher.Census("run", "ref", "cand").Exits(1)
-	assert.Contains(t, publisher.Census("pack", "-o", "base.census").Exits(0).Stdout, "The scored text can be rebuilt from it")
+	assert.Contains(t, publisher.Census("pack", "-o", "base.census").Exits(0).Stdout,
+		"The scored text can be rebuilt from it")
 	packed, err := os.ReadFile(publisher.Path("base.census"))
 	require.NoError(t, err)
 	hostname, err := os.Hostname()
 	require.NoError(t, err)
-	for _, private := range []string{"clients", "hunter2", "build-seven", publisher.Dir, "/var/", `"` + hostname + `"`} {
+	for _, private := range []string{
+		"clients", "hunter2", "build-seven", publisher.Dir, "/var/", `"` + hostname + `"`,
+	} {
 		assert.False(t, bytes.Contains(packed, []byte(private)), private)
 	}
 	theirs := publisher.rows()
@@ -94,9 +98,12 @@ func TestAPackGivesAnotherMachineTheSameTable(t *testing.T) {
 		require.NoError(t, os.Rename(user.Write("base.gguf", string(packed)), user.Path("renamed")))
 		user.configure(path, "knobs: {threads: 1}")
 		user.Census("doctor").Exits(0)
-		assert.Contains(t, user.Census("run", "all").Exits(1).Stdout, "llama.rope.freq_base is 1, and the reference's is 1e+06")
+		assert.Contains(t, user.Census("run", "all").Exits(1).Stdout,
+			"llama.rope.freq_base is 1, and the reference's is 1e+06")
 		ours := user.rows()
-		for _, metric := range []evidence.Metric{evidence.KLMean, evidence.KLP99, evidence.Top1, evidence.PPLRatio, evidence.Positions} {
+		for _, metric := range []evidence.Metric{
+			evidence.KLMean, evidence.KLP99, evidence.Top1, evidence.PPLRatio, evidence.Positions,
+		} {
 			assert.Equal(t, theirs["noisy"].Metrics[metric], ours["noisy"].Metrics[metric], metric)
 		}
 		assert.Greater(t, ours["noisy"].Metrics[evidence.KLMean], 0.01)
@@ -119,7 +126,8 @@ func TestAPackOfFormatOneStillScores(t *testing.T) {
 	require.NoError(t, err)
 	user.configure(path, "knobs: {threads: 1}")
 	user.Census("run", "cand", "--only", "noisy").Exits(0)
-	base, noisy := toy.NewBigram(fixtureText, toy.BigramOptions{}), toy.NewBigram(fixtureText, toy.BigramOptions{Options: toy.Options{Noise: 0.3}})
+	base := toy.NewBigram(fixtureText, toy.BigramOptions{})
+	noisy := toy.NewBigram(fixtureText, toy.BigramOptions{Options: toy.Options{Noise: 0.3}})
 	pairs, rows := base.Pairs(fixtureText, 32, 16), user.rows()
 	assert.InEpsilon(t, base.KL(noisy, pairs), rows["noisy"].Metrics[evidence.KLMean], 0.05)
 	assert.InEpsilon(t, base.Perplexity(pairs), rows["base"].Metrics[evidence.PPL], 1e-4)
@@ -169,7 +177,8 @@ func TestAReferenceThatFailsIsNotPacked(t *testing.T) {
 	_, err := toy.NewRandom(toy.Shape{}, toy.Options{}).Write(publisher.Path("base"))
 	require.NoError(t, err)
 	publisher.configure("base.gguf", "corpus: corpus.txt\nknobs: {threads: 1}")
-	assert.Contains(t, publisher.Census("pack", "-o", "base.census", "--no-retrieval").Exits(1).Stderr, "nothing was packed")
+	assert.Contains(t, publisher.Census("pack", "-o", "base.census", "--no-retrieval").Exits(1).Stderr,
+		"nothing was packed")
 	assert.NoFileExists(t, publisher.Path("base.census"))
 }
 
@@ -181,10 +190,11 @@ func readWhole(packed []byte) error {
 		return err
 	}
 	for _, result := range manifest.Results {
-		err = cmp.Or(err, manifest.Extract("it.census", bytes.NewReader(packed), size, result, func(_ evidence.Digest, member io.Reader) error {
-			_, err := io.Copy(io.Discard, member)
-			return err
-		}))
+		err = cmp.Or(err, manifest.Extract("it.census", bytes.NewReader(packed), size, result,
+			func(_ evidence.Digest, member io.Reader) error {
+				_, err := io.Copy(io.Discard, member)
+				return err
+			}))
 	}
 	return err
 }
@@ -205,7 +215,10 @@ func split(t testing.TB) (manifest, rest []byte) {
 func join(t testing.TB, manifest, rest []byte) []byte {
 	var packed bytes.Buffer
 	archive := tar.NewWriter(&packed)
-	require.NoError(t, archive.WriteHeader(&tar.Header{Name: model.PackStart + string(store.DigestOf(manifest)) + ".json", Size: int64(len(manifest))}))
+	require.NoError(t,
+		archive.WriteHeader(&tar.Header{
+			Name: model.PackStart + string(store.DigestOf(manifest)) + ".json", Size: int64(len(manifest)),
+		}))
 	_, err := archive.Write(manifest)
 	require.NoError(t, errors.Join(err, archive.Flush()))
 	return append(packed.Bytes(), rest...)

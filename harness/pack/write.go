@@ -80,10 +80,9 @@ func forSharing(r *evidence.Result) *evidence.Result {
 		Protocol:   redact.Places(r.Protocol),
 		Started:    r.Started.Truncate(24 * time.Hour),
 		Provenance: evidence.Provenance{Census: r.Provenance.Census, Effective: redact.Places(r.Provenance.Effective)},
-		Artifacts: slices.DeleteFunc(
-			slices.Clone(r.Artifacts),
-			func(a evidence.Artifact) bool { return !slices.Contains(artifacts, a.Name) },
-		),
+		Artifacts: slices.DeleteFunc(slices.Clone(r.Artifacts), func(a evidence.Artifact) bool {
+			return !slices.Contains(artifacts, a.Name)
+		}),
 	}
 	CopyMeasured(shared, r)
 	return shared

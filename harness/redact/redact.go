@@ -34,7 +34,8 @@ var (
 func holdsSecret(name, value string) bool {
 	const shortest = 8
 	return IsSecret(name) ||
-		len(value) >= shortest && secretWord.MatchString(name) && !engineName.MatchString(name) && secretValue.MatchString(value)
+		len(value) >= shortest && secretWord.MatchString(name) && !engineName.MatchString(name) &&
+			secretValue.MatchString(value)
 }
 
 var (

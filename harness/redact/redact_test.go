@@ -8,10 +8,12 @@ import (
 )
 
 func TestIsSecret(t *testing.T) {
-	for name := range strings.FieldsSeq("OPENAI_KEY api-key HF_TOKEN HF_TOKEN_2 DB_PASS AWS_ACCESS_KEY_ID CLIENT_SECRET_PROD --api-key PROXY_AUTH") {
+	for name := range strings.FieldsSeq(
+		"OPENAI_KEY api-key HF_TOKEN HF_TOKEN_2 DB_PASS AWS_ACCESS_KEY_ID CLIENT_SECRET_PROD --api-key PROXY_AUTH") {
 		assert.True(t, IsSecret(name), name)
 	}
-	for name := range strings.FieldsSeq("MAX_TOKENS TOKENIZER EOS_TOKEN VIDEO_TOKEN_ID KEY_LENGTH cache-type-k MULTI_PASS CACHE_KEY MONKEY PATH") {
+	for name := range strings.FieldsSeq(
+		"MAX_TOKENS TOKENIZER EOS_TOKEN VIDEO_TOKEN_ID KEY_LENGTH cache-type-k MULTI_PASS CACHE_KEY MONKEY PATH") {
 		assert.False(t, IsSecret(name), name)
 	}
 }
@@ -20,7 +22,10 @@ func TestRedactValue(t *testing.T) {
 	for _, test := range [][3]string{
 		{"HTTPS_PROXY", "http://me:p@ss@proxy:3128/", "http://[redacted]@proxy:3128/"},
 		{"all_proxy", "me:pass@proxy:1080", "[redacted]@proxy:1080"},
-		{"EXTRA", "--url https://t0ken@host/x?api_key=k&page=2", "--url https://[redacted]@host/x?api_key=[redacted]&page=2"},
+		{
+			"EXTRA", "--url https://t0ken@host/x?api_key=k&page=2",
+			"--url https://[redacted]@host/x?api_key=[redacted]&page=2",
+		},
 		{"HTTPS_PROXY", "http://me:hun/ter2@proxy:3128", "http://[redacted]@proxy:3128"},
 		{"HF_TOKEN_READ", "hf_abcdefgh", Mask},
 		{"AUTHTOKEN", "abcdefgh12", Mask},
@@ -34,7 +39,8 @@ func TestRedactValue(t *testing.T) {
 }
 
 func TestWithoutHome(t *testing.T) {
-	assert.Equal(t, `read "~/m.gguf", ~ and -v ~/x:/y`, Home(`read "/home/alice/m.gguf", /Users/bob and -v /var/home/c/x:/y`))
+	assert.Equal(t, `read "~/m.gguf", ~ and -v ~/x:/y`,
+		Home(`read "/home/alice/m.gguf", /Users/bob and -v /var/home/c/x:/y`))
 	assert.Equal(t, "file://~/x", Home("file:///home/alice/x"))
 	assert.Equal(t, "/models/home/alice https://host/home/page", Home("/models/home/alice https://host/home/page"))
 }

@@ -49,12 +49,16 @@ func tenThousandResults(b *testing.B) store.Results {
 		if result.Stage != evidence.StageVerify {
 			result.Provenance.Effective = padding("effective", 16)
 			result.Provenance.Containers = []evidence.Container{
-				{Command: strings.Repeat("podman run --rm ", 50), Env: padding("VARIABLE", 12), Settings: padding("setting", 16)},
+				{
+					Command: strings.Repeat("podman run --rm ", 50), Env: padding("VARIABLE", 12),
+					Settings: padding("setting", 16),
+				},
 			}
 		}
 	}}
 	for i := range 30 {
-		census.Checkpoints = append(census.Checkpoints, reporttest.Checkpoint{Name: fmt.Sprint("quant", i), BitsPerWeight: 16 - float64(i)/3, KL: float64(i) / 300})
+		census.Checkpoints = append(census.Checkpoints,
+			reporttest.Checkpoint{Name: fmt.Sprint("quant", i), BitsPerWeight: 16 - float64(i)/3, KL: float64(i) / 300})
 	}
 	last := folder.Run(census)
 	results, errs := folder.AllResults()
@@ -73,7 +77,8 @@ func tenThousandResults(b *testing.B) store.Results {
 		run.ID = store.NewID(run.Started)
 		for i, result := range results {
 			result.ID, result.Run, result.Started = store.NewID(run.Started), run.ID, run.Started
-			result.Protocol[evidence.FieldImage] = string(store.DigestOf([]byte{byte(night / 7)})) // a new image each week
+			// A new image each week.
+			result.Protocol[evidence.FieldImage] = string(store.DigestOf([]byte{byte(night / 7)}))
 			result.Key = evidence.KeyOf(result.Stage, result.Subject, result.Protocol)
 			run.Results[i].Key, run.Results[i].Result = result.Key, result.ID
 			write(folder.ResultPath(result.Key, result.ID), result)

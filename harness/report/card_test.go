@@ -190,9 +190,11 @@ func TestLinks(t *testing.T) {
 	row := &comparison.Row{Subject: evidence.Subject{Files: []evidence.File{{Name: "a (1).gguf"}}}}
 	for source, want := range map[string][2]string{
 		"hf://o/r@main:" + commit + "/Q4/a (1).gguf": {blob + "/Q4/a%20%281%29.gguf", blob + "/Q4/b"},
-		"hf://o/r@" + commit + "/w4":                 {strings.Replace(blob, "blob", "tree", 1) + "/w4", blob + "/w4/b"},
-		"hf://o/r@" + commit:                         {strings.Replace(blob, "blob", "tree", 1) + "/", blob + "/b"},
-		"a (1).gguf":                                 {},
+		"hf://o/r@" + commit + "/w4": {
+			strings.Replace(blob, "blob", "tree", 1) + "/w4", blob + "/w4/b",
+		},
+		"hf://o/r@" + commit: {strings.Replace(blob, "blob", "tree", 1) + "/", blob + "/b"},
+		"a (1).gguf":         {},
 	} {
 		row.Source = source
 		assert.Equal(t, want, [2]string{linkTo(row, ""), linkTo(row, "b")}, source)

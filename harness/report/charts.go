@@ -47,7 +47,8 @@ func (c *chart) join(d dot) {
 	c.Dots = append(c.Dots, d)
 }
 
-// historyChart follows the first of KL, perplexity and retrieval that was measured twice in full. It is nil if none was.
+// historyChart follows the first of KL, perplexity and retrieval that was measured twice in full.
+// It is nil if none was.
 func historyChart(series *comparison.Series) *chart {
 	for _, metric := range []evidence.Metric{evidence.KLMean, evidence.PPL, evidence.HitRate} {
 		steps := slices.DeleteFunc(slices.Clone(series.Steps), func(step comparison.Step) bool {
@@ -62,8 +63,12 @@ func historyChart(series *comparison.Series) *chart {
 			low, high = min(low, step.Metrics[metric]), max(high, step.Metrics[metric])
 		}
 		// The margin keeps a move in the last digit from filling the chart.
-		x, y := axis{low: -0.5, high: float64(len(steps)) - 0.5}, linearAxis(low-math.Abs(low)/100, high+math.Abs(high)/100, 3)
-		c := &chart{Description: fmt.Sprintf("%s of %s over time", metric, series.Checkpoint), XTitle: string(metric) + " by run", YTicks: y.marks(y.y)}
+		x := axis{low: -0.5, high: float64(len(steps)) - 0.5}
+		y := linearAxis(low-math.Abs(low)/100, high+math.Abs(high)/100, 3)
+		c := &chart{
+			Description: fmt.Sprintf("%s of %s over time", metric, series.Checkpoint),
+			XTitle:      string(metric) + " by run", YTicks: y.marks(y.y),
+		}
 		for i, step := range steps {
 			d := dot{X: x.x(float64(i)), Y: y.y(step.Metrics[metric]), Class: "best"}
 			d.Title = step.Started.UTC().Format(time.DateOnly) + ": " + Number(metric, step.Metrics[metric])

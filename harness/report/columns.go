@@ -91,7 +91,8 @@ func columnsOf(t *comparison.Table) []column {
 	needles, ofNeedles := needleColumns(t)
 	columns = append(columns, needles...)
 	for _, stage := range otherStages(t) {
-		columns = append(columns, columnOf(string(stage), true, t.Rows, func(row *comparison.Row) cell { return checksCell(row.Job(stage)) }))
+		columns = append(columns,
+			columnOf(string(stage), true, t.Rows, func(row *comparison.Row) cell { return checksCell(row.Job(stage)) }))
 	}
 	speed, ofSpeed := speedColumns(t)
 	columns = slices.Concat(columns, speed, headlineColumns(t.Rows, slices.Concat(ofNeedles, ofSpeed)...))
@@ -100,13 +101,17 @@ func columnsOf(t *comparison.Table) []column {
 
 // gridsOf gives each group of columns a grid of its own, unless there is no measure of quality for it to crowd.
 func gridsOf(t *comparison.Table, columns []column) (grids [][]column) {
-	if !slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool { return row.Scoring != nil || len(row.Cases) > 0 }) {
+	if !slices.ContainsFunc(t.Rows, func(row *comparison.Row) bool {
+		return row.Scoring != nil || len(row.Cases) > 0
+	}) {
 		return [][]column{columns}
 	}
 	for _, group := range []string{"", groupRetrieval, groupSpeed, groupChecks} {
 		names := columns[0]
 		names.Title = cmp.Or(group, names.Title)
-		if members := slices.DeleteFunc(slices.Clone(columns[1:]), func(c column) bool { return c.group != group }); len(members) > 0 {
+		if members := slices.DeleteFunc(slices.Clone(columns[1:]), func(c column) bool {
+			return c.group != group
+		}); len(members) > 0 {
 			grids = append(grids, append([]column{names}, members...))
 		}
 	}
@@ -136,7 +141,8 @@ func headlineColumns(rows []*comparison.Row, except ...evidence.Metric) (columns
 
 // otherStages have no column of their own above, and are shown by their checks.
 func otherStages(t *comparison.Table) []evidence.Stage {
-	known := slices.Concat(comparison.FileStages, comparison.ScoringStages, []evidence.Stage{evidence.StageNiah, evidence.StageExplain})
+	known := slices.Concat(comparison.FileStages, comparison.ScoringStages,
+		[]evidence.Stage{evidence.StageNiah, evidence.StageExplain})
 	if len(speedDepths(t)) > 0 {
 		known = append(known, evidence.StageSpeed)
 	}
@@ -257,7 +263,8 @@ func cellOfStatus(status evidence.Status) cell {
 
 func verifyCell(row *comparison.Row) cell {
 	job := row.Job(evidence.StageVerify)
-	if job != nil && job.Status == evidence.OK && (job.Problem != nil || countChecks(job, evidence.Fail) > 0 || len(job.Faults) > 0) {
+	if job != nil && job.Status == evidence.OK &&
+		(job.Problem != nil || countChecks(job, evidence.Fail) > 0 || len(job.Faults) > 0) {
 		return cell{Text: "accepted", Tone: caution}
 	}
 	return statusCell(job)
@@ -295,7 +302,9 @@ func checksCell(job *comparison.Job) cell {
 }
 
 func countChecks(job *comparison.Job, outcomes ...evidence.Outcome) int {
-	return len(slices.DeleteFunc(slices.Clone(job.Checks), func(c evidence.Check) bool { return !slices.Contains(outcomes, c.Outcome) }))
+	return len(slices.DeleteFunc(slices.Clone(job.Checks), func(c evidence.Check) bool {
+		return !slices.Contains(outcomes, c.Outcome)
+	}))
 }
 
 func verdictCell(row *comparison.Row) cell {

@@ -95,7 +95,8 @@ func recordOf(number int, t *comparison.Table, row *comparison.Row) *record {
 		}
 		value, measured := row.Metrics[metric]
 		r.number(string(metric), value, measured)
-		if slices.Contains([]evidence.Metric{evidence.PPLRatio, evidence.KLMean, evidence.Top1, evidence.HitRate}, metric) {
+		if slices.Contains([]evidence.Metric{evidence.PPLRatio, evidence.KLMean, evidence.Top1, evidence.HitRate},
+			metric) {
 			r.limits(string(metric), row.Intervals, metric)
 		}
 	}

@@ -14,7 +14,9 @@ import (
 	"census/harness/report/comparison"
 )
 
-var confounded = fmt.Sprintf("Under %d sequences reach some of these depths, so position is confounded with the text that lies there.", stats.MinSequences)
+var confounded = fmt.Sprintf(
+	"Under %d sequences reach some of these depths, so position is confounded with the text that lies there.",
+	stats.MinSequences)
 
 // document is an output that flows from top to bottom: the terminal or Markdown.
 type document interface {
@@ -93,7 +95,8 @@ func factsOfDifferences(differences []evidence.Difference) (facts []fact) {
 }
 
 var outcomeWords = map[evidence.Outcome]string{
-	evidence.Pass: "pass", evidence.Fail: "FAIL", evidence.Warning: "warn", evidence.NotApplicable: "n/a", evidence.Unchecked: "note",
+	evidence.Pass: "pass", evidence.Fail: "FAIL", evidence.Warning: "warn", evidence.NotApplicable: "n/a",
+	evidence.Unchecked: "note",
 }
 
 func absent(row *comparison.Row) string {
@@ -131,7 +134,10 @@ func originOf(row *comparison.Row, write func(string) string) []fact {
 	}
 	for _, job := range row.Jobs {
 		if !job.Started.IsZero() {
-			facts = append(facts, fact{string(job.Stage), job.Started.UTC().Format(time.DateTime) + " UTC on " + job.Host.Name + ", result " + job.Result})
+			facts = append(facts, fact{
+				string(job.Stage), job.Started.UTC().Format(time.DateTime) + " UTC on " + job.Host.Name + ", result " +
+					job.Result,
+			})
 		}
 	}
 	return facts
@@ -139,9 +145,13 @@ func originOf(row *comparison.Row, write func(string) string) []fact {
 
 func bandColumns(profile *stats.Profile) []column {
 	return filled(
-		columnOf("context", false, profile.Bands, func(b stats.Band) cell { return cell{Text: count(b.From) + " to " + count(b.To)} }),
+		columnOf("context", false, profile.Bands, func(b stats.Band) cell {
+			return cell{Text: count(b.From) + " to " + count(b.To)}
+		}),
 		columnOf("positions", true, profile.Bands, func(b stats.Band) cell { return cell{Text: count(b.Positions)} }),
-		columnOf(titleKL, true, profile.Bands, func(b stats.Band) cell { return cell{Text: Number(evidence.KLMean, b.KL)} }),
+		columnOf(titleKL, true, profile.Bands, func(b stats.Band) cell {
+			return cell{Text: Number(evidence.KLMean, b.KL)}
+		}),
 		columnOf("95% interval", true, profile.Bands, func(b stats.Band) cell {
 			if b.Interval == nil {
 				return cell{}
@@ -208,7 +218,9 @@ func retrievalGrid(cases []evidence.Case) []column {
 	for _, position := range slices.Sorted(maps.Keys(byPlace)) {
 		columns = append(columns, columnOf(place(position), true, depths, func(depth int) cell {
 			outcomes := byPlace[position][depth]
-			hits := len(slices.DeleteFunc(slices.Clone(outcomes), func(o evidence.Retrieval) bool { return o != evidence.Hit }))
+			hits := len(slices.DeleteFunc(slices.Clone(outcomes), func(o evidence.Retrieval) bool {
+				return o != evidence.Hit
+			}))
 			c := cell{Text: fmt.Sprintf("%d/%d", hits, len(outcomes)), Tone: caution}
 			switch {
 			case len(outcomes) == 0:

@@ -110,12 +110,12 @@ func culpritColumns(e *evidence.Explanation) []column {
 	of := func(title string, numeric bool, text func(evidence.Culprit) string) column {
 		return columnOf(title, numeric, e.Culprits, func(c evidence.Culprit) cell { return cell{Text: text(c)} })
 	}
-	return filled(
-		of("put back", false, func(c evidence.Culprit) string { return weights.Fold(c.Tensors) }),
-		of("share of KL", true, func(c evidence.Culprit) string { return wholePercent(c.Share) }),
-		of("95% interval", true, func(c evidence.Culprit) string { return portionRange(c.Portion) }),
-		of("costs", true, func(c evidence.Culprit) string { return growth(c.Bytes) }),
-	)
+	return filled(of("put back", false, func(c evidence.Culprit) string {
+		return weights.Fold(c.Tensors)
+	}), of("share of KL", true, func(c evidence.Culprit) string {
+		return wholePercent(c.Share)
+	}), of("95% interval", true, func(c evidence.Culprit) string { return portionRange(c.Portion) }),
+		of("costs", true, func(c evidence.Culprit) string { return growth(c.Bytes) }))
 }
 
 // mapColumns has a row for each role that was tried, and a column for each band of layers.

@@ -83,12 +83,15 @@ func findingsOfJob(job comparison.Job) []finding {
 		findings = append(findings, finding{Tone: t, stage: string(job.Stage), text: text, next: next})
 	}
 	// A failure that the config accepts is still worth a warning.
-	failure := map[evidence.Status]tone{evidence.Failed: bad, evidence.Error: strong, evidence.Skipped: caution, evidence.OK: caution}[job.Status]
+	failure := map[evidence.Status]tone{
+		evidence.Failed: bad, evidence.Error: strong, evidence.Skipped: caution, evidence.OK: caution,
+	}[job.Status]
 	for _, fault := range job.Faults {
 		if fault.Accepted {
 			add(caution, fmt.Sprintf("accepted %s: %s", fault.Name, fault.Message), "")
 		} else {
-			add(bad, fault.Message, fmt.Sprintf("%s; if it is meant, give the checkpoint `accept: [%s]`", fault.Next, fault.Name))
+			add(bad, fault.Message,
+				fmt.Sprintf("%s; if it is meant, give the checkpoint `accept: [%s]`", fault.Next, fault.Name))
 		}
 	}
 	for _, gate := range job.Gates {
@@ -96,7 +99,8 @@ func findingsOfJob(job comparison.Job) []finding {
 		case evidence.Fail:
 			add(bad, brokenGate(gate), "")
 		case evidence.Unchecked:
-			add(caution, fmt.Sprintf("the gate on %s (%s %s) is undecided, since the pass stopped early", gate.Metric, gate.Bound, exact(gate.Limit)), "")
+			add(caution, fmt.Sprintf("the gate on %s (%s %s) is undecided, since the pass stopped early",
+				gate.Metric, gate.Bound, exact(gate.Limit)), "")
 		}
 	}
 	if drift := job.Drift; drift != nil && drift.Outcome == evidence.Fail {
@@ -105,8 +109,11 @@ func findingsOfJob(job comparison.Job) []finding {
 		add(caution, drifted(drift), "")
 	}
 	for _, check := range job.Checks {
-		t, notable := map[evidence.Outcome]tone{evidence.Fail: failure, evidence.Warning: caution, evidence.Unchecked: quiet}[check.Outcome]
-		if repeated := job.Problem != nil && strings.Contains(job.Problem.Message, checked(check)); notable && !repeated {
+		t, notable := map[evidence.Outcome]tone{
+			evidence.Fail: failure, evidence.Warning: caution, evidence.Unchecked: quiet,
+		}[check.Outcome]
+		if repeated := job.Problem != nil && strings.Contains(job.Problem.Message, checked(check)); notable &&
+			!repeated {
 			add(t, checked(check), "")
 		}
 	}
@@ -128,13 +135,15 @@ func findingsOfJob(job comparison.Job) []finding {
 func brokenGate(gate evidence.Gate) string {
 	side := map[evidence.Bound]string{evidence.Max: "above", evidence.Min: "below"}[gate.Bound]
 	return fmt.Sprintf("%s %s is %s %s its %s of %s",
-		gate.Metric, exact(gate.Value), significant(math.Abs(gate.Value-gate.Limit), 3), side, gate.Bound, exact(gate.Limit))
+		gate.Metric, exact(gate.Value), significant(math.Abs(gate.Value-gate.Limit), 3), side, gate.Bound,
+		exact(gate.Limit))
 }
 
 func drifted(drift *evidence.Drift) string {
 	var moves []string
 	for _, m := range drift.Moves {
-		moves = append(moves, fmt.Sprintf("%s %s → %s (tolerance %s)", m.Metric, exact(m.From), exact(m.To), significant(m.Tolerance, 2)))
+		moves = append(moves,
+			fmt.Sprintf("%s %s → %s (tolerance %s)", m.Metric, exact(m.From), exact(m.To), significant(m.Tolerance, 2)))
 	}
 	return fmt.Sprintf("drifted from %s: %s; changed since: %s",
 		drift.Baseline, strings.Join(moves, ", "), cmp.Or(changes(drift.Changes), "nothing that census records"))

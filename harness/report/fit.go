@@ -50,9 +50,7 @@ func fitSentence(t *comparison.Table) string {
 			fit.Smallest.Checkpoint, describeNeed(fit.Smallest))
 	case slices.ContainsFunc(t.Rows, isPassingOfUnknownSize):
 		text = fmt.Sprintf(
-			"The memory of the candidates that passed is unknown, so census cannot tell which fits in %s",
-			room,
-		)
+			"The memory of the candidates that passed is unknown, so census cannot tell which fits in %s", room)
 	default:
 		text = fmt.Sprintf("No candidate has passed, so there is none to fit in %s (`census compare` says why)", room)
 	}

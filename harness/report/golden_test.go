@@ -66,7 +66,8 @@ func TestFormatsOfASweep(t *testing.T) {
 	golden(t, "sweep.txt", func(w *bytes.Buffer) error { return Terminal(w, c, false) })
 	golden(t, "sweep.md", func(w *bytes.Buffer) error { return Markdown(w, c, false) })
 
-	paired := compare(t, folder, comparison.Options{Against: "Q4_K_M", Only: []string{"Q8_0", "Q4_K_M", "Q4_K_S", "Q2_K"}})
+	paired := compare(t, folder,
+		comparison.Options{Against: "Q4_K_M", Only: []string{"Q8_0", "Q4_K_M", "Q4_K_S", "Q2_K"}})
 	golden(t, "against.txt", func(w *bytes.Buffer) error { return Terminal(w, paired, false) })
 	golden(t, "against.csv", func(w *bytes.Buffer) error { return CSV(w, paired) })
 }
@@ -100,19 +101,27 @@ func TestTablesSetApart(t *testing.T) {
 	folder.Run(sweep)
 	sweep.Corpora, sweep.Protocol = []string{"prose"}, evidence.Fields{evidence.FieldGPUModel: "Radeon RX 7900 XTX"}
 	folder.Run(sweep)
-	golden(t, "apart.txt", func(w *bytes.Buffer) error { return Terminal(w, compare(t, folder, comparison.Options{}), false) })
+	golden(t, "apart.txt", func(w *bytes.Buffer) error {
+		return Terminal(w, compare(t, folder, comparison.Options{}), false)
+	})
 }
 
 func TestVaryAndHistory(t *testing.T) {
 	folder := reporttest.New(t)
-	census := reporttest.Census{Checkpoints: []reporttest.Checkpoint{{Name: "F16", BitsPerWeight: 16}, {Name: "Q4_0", BitsPerWeight: 4.5, KL: 0.05}}}
+	census := reporttest.Census{
+		Checkpoints: []reporttest.Checkpoint{
+			{Name: "F16", BitsPerWeight: 16}, {Name: "Q4_0", BitsPerWeight: 4.5, KL: 0.05},
+		},
+	}
 	folder.Run(census)
 	census.State = evidence.Fields{"kernel": "6.19.1", "firmware": "20260221"}
 	folder.Run(census)
 	census.Protocol = evidence.Fields{evidence.FieldImage: "sha256:" + strings.Repeat("b2", 32)}
 	census.Checkpoints[1].KL, census.Checkpoints[1].Misses = 0.08, 1
 	folder.Run(census)
-	golden(t, "earlier.txt", func(w *bytes.Buffer) error { return Terminal(w, compare(t, folder, comparison.Options{}), false) })
+	golden(t, "earlier.txt", func(w *bytes.Buffer) error {
+		return Terminal(w, compare(t, folder, comparison.Options{}), false)
+	})
 	golden(t, "vary.txt", func(w *bytes.Buffer) error {
 		return Terminal(w, compare(t, folder, comparison.Options{Vary: []string{"image"}}), false)
 	})
@@ -131,7 +140,10 @@ func TestRunWithEveryKindOfTrouble(t *testing.T) {
 		Stages: []evidence.Stage{"verify", "ref", "cand", "niah", "api"},
 		Checkpoints: []reporttest.Checkpoint{
 			{Name: "F16", BitsPerWeight: 16},
-			{Name: "kv-q8", File: "F16", BitsPerWeight: 16, KL: 0.001, Overrides: evidence.Fields{"knobs.cache-type-k": "q8_0"}},
+			{
+				Name: "kv-q8", File: "F16", BitsPerWeight: 16, KL: 0.001,
+				Overrides: evidence.Fields{"knobs.cache-type-k": "q8_0"},
+			},
 			{Name: "quick", BitsPerWeight: 5.5, KL: 0.02, StopAfter: 4},
 			{Name: "drifted", BitsPerWeight: 4.5, KL: 0.04},
 			{Name: "Meta-Llama-3.1-8B-Instruct-abliterated-i1-IQ3_XXS", BitsPerWeight: 3.2, KL: 0.09},
@@ -157,14 +169,17 @@ func trouble(result *evidence.Result, entry *evidence.Entry) {
 			Changes: []evidence.Change{{Field: "kernel", From: "6.17.9", To: "6.18.4"}},
 		}
 	case "drifted verify":
-		result.Checks[1] = evidence.Check{Name: "finite", Outcome: evidence.Fail, Detail: "blk.3.ffn_up.weight holds 2 NaN"}
+		result.Checks[1] = evidence.Check{
+			Name: "finite", Outcome: evidence.Fail, Detail: "blk.3.ffn_up.weight holds 2 NaN",
+		}
 	case "drifted api":
 		entry.Status = evidence.Failed
 		result.Checks[1] = evidence.Check{Name: "tools", Outcome: evidence.Fail, Detail: "the arguments are not JSON"}
 	case "quick cand":
 		entry.Gates[0].Outcome = evidence.Unchecked
 	case "huge cand":
-		stop(evidence.Error, evidence.Problemf(evidence.CauseOutOfMemory, "the GPU ran out of memory").Then("lower n-gpu-layers"))
+		stop(evidence.Error, evidence.Problemf(evidence.CauseOutOfMemory, "the GPU ran out of memory").
+			Then("lower n-gpu-layers"))
 	}
 	if entry.Checkpoint == "gone" {
 		stop(evidence.Error, evidence.Problemf(evidence.CauseBadInput, "there is no gone.gguf").Then("mend the path"))

@@ -62,10 +62,15 @@ func titleOfSeries(series *comparison.Series) string {
 func historyColumns(series *comparison.Series) []column {
 	rows := make([]*comparison.Row, len(series.Steps))
 	for i, step := range series.Steps {
-		rows[i] = &comparison.Row{Metrics: step.Metrics, Descriptors: step.Descriptors, Scoring: &evidence.Scoring{LowerBound: step.LowerBound}}
+		rows[i] = &comparison.Row{
+			Metrics: step.Metrics, Descriptors: step.Descriptors,
+			Scoring: &evidence.Scoring{LowerBound: step.LowerBound},
+		}
 	}
 	columns := []column{
-		columnOf("when (UTC)", false, series.Steps, func(step comparison.Step) cell { return cell{Text: step.Started.UTC().Format(minuteLayout)} }),
+		columnOf("when (UTC)", false, series.Steps, func(step comparison.Step) cell {
+			return cell{Text: step.Started.UTC().Format(minuteLayout)}
+		}),
 		columnOf("run", false, series.Steps, func(step comparison.Step) cell {
 			return cell{Text: step.Run[strings.LastIndexByte(step.Run, '-')+1:]}
 		}),

@@ -137,7 +137,8 @@ var linkEscaper = strings.NewReplacer("(", "%28", ")", "%29", "&", "%26", "$", "
 
 var (
 	// markup also matches whole words, so that it can pass over an underscore within one, which is no emphasis: Q4_K_M.
-	markup = regexp.MustCompile("(?i)(?:[a-z0-9]+_)*www\\.|://|\\\\[()]|[a-z0-9]+(?:_[a-z0-9]+)+|[\\\\`*_\\[\\]<>|&~$#{}]")
+	markup = regexp.MustCompile(
+		"(?i)(?:[a-z0-9]+_)*www\\.|://|\\\\[()]|[a-z0-9]+(?:_[a-z0-9]+)+|[\\\\`*_\\[\\]<>|&~$#{}]")
 	// blockStart would open a list or a rule.
 	blockStart = regexp.MustCompile(`^(\d*)([-+=]|[.)](?: |$))`)
 )

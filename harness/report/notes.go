@@ -36,7 +36,8 @@ func apart(t *comparison.Table) string {
 	}
 	var differences []string
 	for _, c := range t.Apart.Changes {
-		differences = append(differences, fmt.Sprintf("%s is %s here and %s there", c.Field, evidence.Brief(c.To), evidence.Brief(c.From)))
+		differences = append(differences,
+			fmt.Sprintf("%s is %s here and %s there", c.Field, evidence.Brief(c.To), evidence.Brief(c.From)))
 	}
 	return fmt.Sprintf("Set apart from table %d: %s.", t.Apart.Table, strings.Join(differences, "; "))
 }

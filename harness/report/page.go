@@ -99,7 +99,8 @@ func Page(w io.Writer, title string, c *comparison.Comparison, history *comparis
 
 func defaultTitle(c *comparison.Comparison) string {
 	reference := c.Tables[0].Reference
-	if reference == "" || slices.ContainsFunc(c.Tables, func(t *comparison.Table) bool { return t.Reference != reference }) {
+	if reference == "" ||
+		slices.ContainsFunc(c.Tables, func(t *comparison.Table) bool { return t.Reference != reference }) {
 		return "Checkpoints compared"
 	}
 	return "How close is each checkpoint to " + reference + "?"
@@ -242,7 +243,8 @@ func headlines(c *comparison.Comparison, t *comparison.Table) []headline {
 	all := []headline{{"Checkpoints", count(total), strings.Join(parts, ", ")}}
 	add := func(name string, row *comparison.Row) {
 		if row != nil {
-			all = append(all, headline{name, row.Label, size(row.Bytes) + ", KL " + metricCell(evidence.KLMean)(row).Text})
+			all = append(all,
+				headline{name, row.Label, size(row.Bytes) + ", KL " + metricCell(evidence.KLMean)(row).Text})
 		}
 	}
 	add("Closest to the reference", closestOf(c, t))

@@ -39,7 +39,9 @@ func thirty(t *testing.T) *reporttest.Folder {
 				c.Position, c.Tokens, c.NLL = float64(i%11)/10, 6, float64(i+len(entry.Checkpoint))/20
 			}
 			if entry.Stage == evidence.StageSettings && strings.HasSuffix(entry.Checkpoint, "Q5_K_M") {
-				entry.Faults = []evidence.Fault{{Name: "tokenizer.chat_template", Message: "it differs", Accepted: true}}
+				entry.Faults = []evidence.Fault{
+					{Name: "tokenizer.chat_template", Message: "it differs", Accepted: true},
+				}
 				entry.NotJudged = "this is a test of the widest verdict"
 			}
 		},
@@ -123,7 +125,8 @@ func TestPageInChromium(t *testing.T) {
 	}
 
 	paired := compare(t, sweep, comparison.Options{Against: "Q4_K_M", Only: []string{"Q2_K"}}).Tables[0].Pairs[1]
-	assert.Contains(t, seen.Actions["pair"], "Q2_K is further from the reference than Q4_K_MKL"+factsOf(paired)[0].Value)
+	assert.Contains(t, seen.Actions["pair"],
+		"Q2_K is further from the reference than Q4_K_MKL"+factsOf(paired)[0].Value)
 	delete(seen.Actions, "pair")
 	assert.Equal(t, map[string]string{
 		"bySize": "Q2_K Q4_K_S Q4_K_M Q4_0 Q8_0 F16 (ref)", "reversed": "F16 (ref) Q8_0 Q4_0 Q4_K_M Q4_K_S Q2_K",
@@ -190,7 +193,11 @@ func TestAPairSaysWhyItHasNoFigures(t *testing.T) {
 
 func TestPageDrawsDegenerateNumbers(t *testing.T) {
 	for name, census := range map[string]reporttest.Census{
-		"itself":      {Windows: 2, Checkpoints: []reporttest.Checkpoint{{Name: "a", BitsPerWeight: 16}, {Name: "b", File: "a", BitsPerWeight: 16}}},
+		"itself": {
+			Windows: 2, Checkpoints: []reporttest.Checkpoint{
+				{Name: "a", BitsPerWeight: 16}, {Name: "b", File: "a", BitsPerWeight: 16},
+			},
+		},
 		"verify only": {Stages: []evidence.Stage{"verify"}, Checkpoints: []reporttest.Checkpoint{{Name: "a"}}},
 	} {
 		folder := reporttest.New(t)
@@ -215,7 +222,8 @@ func TestABrokenReferenceRecommendsNothing(t *testing.T) {
 		folder.Run(sweep)
 		var page bytes.Buffer
 		require.NoError(t, Page(&page, "", compare(t, folder, comparison.Options{}), new(comparison.History)))
-		assert.Equal(t, recommends, bytes.Contains(page.Bytes(), []byte("Smallest that passes its gates</small><strong>Q4_K_S")))
+		assert.Equal(t, recommends,
+			bytes.Contains(page.Bytes(), []byte("Smallest that passes its gates</small><strong>Q4_K_S")))
 		assert.Equal(t, !recommends, bytes.Contains(page.Bytes(), []byte("the reference itself failed")))
 	}
 }

@@ -48,7 +48,9 @@ func protocolOf(t *comparison.Table, write func(string) string) []fact {
 		}
 	}
 	for _, name := range []string{"reference", "scored", "KL", "gates", "build", "image", "measured", "census"} {
-		values := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seen[name]))), func(value string) bool { return value == "" })
+		values := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(seen[name]))), func(value string) bool {
+			return value == ""
+		})
 		if len(values) > 0 {
 			facts = append(facts, fact{name, strings.Join(values, "; ")})
 		}

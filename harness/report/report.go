@@ -60,7 +60,9 @@ func Reasons(w io.Writer, results store.Results, run *evidence.Run) error {
 
 func (s *Sheet) notices(c *comparison.Comparison, run *evidence.Run) {
 	for _, notice := range slices.Concat(c.Unreadable, run.Notices) {
-		if !slices.ContainsFunc(run.Entries(), func(entry evidence.Entry) bool { return entry.CachedCommit == notice }) {
+		if !slices.ContainsFunc(run.Entries(), func(entry evidence.Entry) bool {
+			return entry.CachedCommit == notice
+		}) {
 			s.finding(finding{Tone: quiet, text: notice})
 		}
 	}

@@ -146,7 +146,8 @@ func (s *Sheet) Table(titles []string, rows [][]string, firstNumber, endNumbers 
 	s.Gap()
 }
 
-// grid prints columns within the width. The first names the rows: it wraps if it must, and is repeated if the others need two grids.
+// grid prints columns within the width.
+// The first names the rows: it wraps if it must, and is repeated if the others need two grids.
 func (s *Sheet) grid(columns []column) {
 	name, rest := columns[0], columns[1:]
 	room := func(shown []column, gap int) int {

@@ -53,8 +53,9 @@ func notesOnAge(t *comparison.Table) []note {
 		for _, change := range t.Earlier {
 			names = append(names, change.Field)
 		}
-		notes = append(notes, note{Text: fmt.Sprintf("earlier results are left out (%s); to set them beside these, add `--vary %s`",
-			changes(t.Earlier), strings.Join(names, ","))})
+		notes = append(notes,
+			note{Text: fmt.Sprintf("earlier results are left out (%s); to set them beside these, add `--vary %s`",
+				changes(t.Earlier), strings.Join(names, ","))})
 	}
 	return notes
 }
@@ -63,14 +64,18 @@ func notesOnAge(t *comparison.Table) []note {
 func (s *Sheet) table(t *comparison.Table) {
 	columns := columnsOf(t)
 	isExtra := func(c column) bool {
-		return slices.Contains(otherStages(t), evidence.Stage(c.Title)) && slices.ContainsFunc(columns, func(c column) bool { return c.Title == "ppl" })
+		return slices.Contains(otherStages(t), evidence.Stage(c.Title)) &&
+			slices.ContainsFunc(columns, func(c column) bool { return c.Title == "ppl" })
 	}
 	for _, shown := range gridsOf(t, columns) {
-		s.grid(slices.DeleteFunc(slices.Clone(shown), func(c column) bool { return c.Title == titlePPLChange || isExtra(c) }))
+		s.grid(slices.DeleteFunc(slices.Clone(shown), func(c column) bool {
+			return c.Title == titlePPLChange || isExtra(c)
+		}))
 		s.ranges(shown)
 	}
 
-	checks := append([]column{columns[0]}, slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !isExtra(c) })...)
+	checks := append([]column{columns[0]},
+		slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !isExtra(c) })...)
 	checks[0].Title = groupChecks
 	s.grid(checks)
 }

@@ -26,11 +26,17 @@ func markupFolder(t *testing.T) *reporttest.Folder {
 		Corpora: []string{markupText}, Host: markupText, Protocol: evidence.Fields{"knobs." + markupText: markupText},
 		Checkpoints: []reporttest.Checkpoint{
 			{Name: "ref " + markupText, BitsPerWeight: 16},
-			{Name: markupText, BitsPerWeight: 4, KL: 0.2, Misses: 1, Overrides: evidence.Fields{markupText: markupText}},
+			{
+				Name: markupText, BitsPerWeight: 4, KL: 0.2, Misses: 1,
+				Overrides: evidence.Fields{markupText: markupText},
+			},
 		},
 		Edit: func(result *evidence.Result, entry *evidence.Entry) {
-			result.Checks = []evidence.Check{{Name: markupText, Outcome: evidence.Fail, Detail: markupText, Request: markupText}}
-			entry.Notices, entry.Problem = []string{markupText}, &evidence.Problem{Message: markupText, Next: markupText}
+			result.Checks = []evidence.Check{
+				{Name: markupText, Outcome: evidence.Fail, Detail: markupText, Request: markupText},
+			}
+			entry.Notices = []string{markupText}
+			entry.Problem = &evidence.Problem{Message: markupText, Next: markupText}
 		},
 	}
 	folder.Run(census)
@@ -54,7 +60,9 @@ func TestTextStaysText(t *testing.T) {
 	require.NoError(t, Page(&page, markupText, c, historyOf(folder, c)))
 	for _, out := range []bytes.Buffer{terminal, md, sheet, page} {
 		assert.Contains(t, out.String(), "模型")
-		assert.False(t, strings.ContainsFunc(out.String(), func(r rune) bool { return r != '\n' && unicode.IsControl(r) || r == '\u202e' }))
+		assert.False(t, strings.ContainsFunc(out.String(), func(r rune) bool {
+			return r != '\n' && unicode.IsControl(r) || r == '\u202e'
+		}))
 	}
 	assertFits(t, terminal.String())
 	assert.NotContains(t, page.String(), "<script>document")

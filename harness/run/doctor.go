@@ -26,7 +26,8 @@ func (p *Plan) examineTargets(expected estimate, check func(doctor.Input) doctor
 		}
 		seen[job.Target] = true
 		needs.Config, needs.Runtime, needs.Parts = job.Target.Config, job.Target.Runtime, job.Target.Parts
-		findings = append(findings, filter(check(needs), func(f doctor.Finding) bool { return !slices.Contains(findings, f) })...)
+		findings = append(findings,
+			filter(check(needs), func(f doctor.Finding) bool { return !slices.Contains(findings, f) })...)
 	}
 	if len(seen) == 0 {
 		return check(needs)

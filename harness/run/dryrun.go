@@ -7,11 +7,10 @@ import (
 	"os"
 
 	"census/harness/config"
-	"census/harness/evidence/store"
-	"census/harness/runtime"
-
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/evidence/store"
+	"census/harness/runtime"
 )
 
 // Preview is what a run would do.
@@ -81,7 +80,8 @@ func (r *resolver) predict(ctx context.Context, j *job) (action, reason string) 
 // commandOf runs the job up to the point where it would start a process.
 func (r *resolver) commandOf(ctx context.Context, j *job) (command string, err error) {
 	found, a := r.filesOf(j), r.newAttempt(j, new(evidence.Result))
-	notDownloaded := len(found.files) == 0 && found.checkpoint.Path != "" || a.corpus != nil && a.corpus.corpus.Path.Remote()
+	notDownloaded := len(found.files) == 0 && found.checkpoint.Path != "" ||
+		a.corpus != nil && a.corpus.corpus.Path.Remote()
 	noPrograms := j.Target.Config.Runtime == config.Host && !r.images.of(j.Job).IsNative()
 	if !j.StartsProcess() || j.Precondition || notDownloaded || noPrograms {
 		return "", nil

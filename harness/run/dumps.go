@@ -28,12 +28,15 @@ func NeededDumps(ctx context.Context, cfg *config.Config, catalog stage.Catalog)
 		wanted = append(wanted, r.identify(j, r.devices.gpus[0]))
 	}
 	return func(stored *evidence.Result) bool {
-		return slices.ContainsFunc(wanted, func(w *evidence.Result) bool { return w.Stage == stored.Stage && couldBe(w, stored) })
+		return slices.ContainsFunc(wanted, func(w *evidence.Result) bool {
+			return w.Stage == stored.Stage && couldBe(w, stored)
+		})
 	}, nil
 }
 
 func couldBe(wanted, stored *evidence.Result) bool {
 	return !slices.ContainsFunc(changesBetween(stored, wanted), func(change evidence.Change) bool {
-		return change.Field != evidence.FieldGPUModel && (change.To != "" || strings.HasPrefix(change.Field, evidence.KnobPrefix))
+		return change.Field != evidence.FieldGPUModel &&
+			(change.To != "" || strings.HasPrefix(change.Field, evidence.KnobPrefix))
 	})
 }

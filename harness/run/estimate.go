@@ -88,7 +88,8 @@ func (e estimate) String() string {
 	if e.unknown == e.jobs {
 		return ""
 	}
-	text := fmt.Sprintf("estimate from earlier results: up to %d job(s) in about %s, using %s of disk", e.jobs-e.unknown,
+	text := fmt.Sprintf("estimate from earlier results: up to %d job(s) in about %s, using %s of disk",
+		e.jobs-e.unknown,
 		time.Duration(math.Ceil(e.seconds))*time.Second, display.Bytes(e.resultBytes+e.cacheBytes))
 	if e.unknown > 0 {
 		text += fmt.Sprintf(", and %d more of unknown length", e.unknown)

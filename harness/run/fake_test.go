@@ -62,7 +62,11 @@ checkpoints:
 
 func newLab(tb testing.TB) *lab {
 	tb.Helper()
-	l := &lab{tb: tb, dir: tb.TempDir(), config: labConfig, runtime: &fakeRuntime{images: map[string]string{"engine": "sha256:1"}}}
+	l := &lab{
+		tb: tb, dir: tb.TempDir(), config: labConfig, runtime: &fakeRuntime{
+			images: map[string]string{"engine": "sha256:1"},
+		},
+	}
 	tb.Setenv("XDG_STATE_HOME", l.dir)
 	tb.Setenv("CENSUS_LOCK_DIR", l.dir)
 	l.write("corpus.txt", "some text\n")
@@ -88,8 +92,10 @@ func (l *lab) load() (*config.Config, stage.Catalog) {
 	cfg, err := config.Parse(l.path("census.yaml"), []byte(l.config))
 	require.NoError(l.tb, err)
 	return cfg, stage.Catalog{
-		Stages:      append([]stage.Stage{verify.Stage, ppl.Stage}, l.extra...),
-		Engines:     []engine.Definition{{Name: "fake", Formats: []model.Format{model.GGUF}, New: func(*config.Config) engine.Engine { return l }}},
+		Stages: append([]stage.Stage{verify.Stage, ppl.Stage}, l.extra...),
+		Engines: []engine.Definition{
+			{Name: "fake", Formats: []model.Format{model.GGUF}, New: func(*config.Config) engine.Engine { return l }},
+		},
 		NewRuntimes: l.runtime.alone,
 	}
 }
@@ -231,7 +237,9 @@ func (l *lab) CompareSettings(_ context.Context, s *engine.Session, reference []
 	if bytes.Equal(own.Content, reference) {
 		return nil, err
 	}
-	return []evidence.Difference{{Key: "fake.eos", Reference: string(reference), Candidate: string(own.Content), Severity: evidence.Breaking}}, err
+	return []evidence.Difference{
+		{Key: "fake.eos", Reference: string(reference), Candidate: string(own.Content), Severity: evidence.Breaking},
+	}, err
 }
 
 // The lab retrieves all of 9 cases, or as many as the word hits=N says.
@@ -239,7 +247,9 @@ func (*lab) PlanRetrieval(engine.RetrievalRequest) evidence.Fields {
 	return evidence.Fields{"battery": "fake"}
 }
 
-func (*lab) Retrieve(_ context.Context, s *engine.Session, _ engine.RetrievalRequest) (cases []evidence.Case, _ []evidence.Answer, _ error) {
+func (*lab) Retrieve(
+	_ context.Context, s *engine.Session, _ engine.RetrievalRequest,
+) (cases []evidence.Case, _ []evidence.Answer, _ error) {
 	content, err := os.ReadFile(s.Weights())
 	hits, _ := strconv.Atoi(cmp.Or(valueOf(strings.Fields(string(content)), "hits"), "9"))
 	for i := range 9 {

@@ -34,14 +34,16 @@ func (c *checkpointFiles) wrongHash() *evidence.Problem {
 		if actual := c.identity[i]; fromHub && evidence.Digest(listed) != actual.SHA256 {
 			return evidence.Problemf(evidence.CauseBadCheckpoint,
 				"the SHA-256 of %s is %s, but the Hub's is %s", actual.Name, actual.SHA256, listed).
-				Then("delete blobs/%s from the Hub's cache, and run again to download it", filepath.Base(resolved(file).Path))
+				Then("delete blobs/%s from the Hub's cache, and run again to download it",
+					filepath.Base(resolved(file).Path))
 		}
 	}
 	shards := slices.DeleteFunc(slices.Clone(c.identity), func(file evidence.File) bool {
 		return !strings.HasPrefix(file.Role, evidence.RoleWeights)
 	})
 	if pinned := len(c.checkpoint.SHA256); pinned > len(shards) || pinned > 1 && pinned < len(shards) {
-		return evidence.Problemf(evidence.CauseBadCheckpoint, "sha256 lists %d hashes, and the checkpoint has %d files of weights",
+		return evidence.Problemf(evidence.CauseBadCheckpoint,
+			"sha256 lists %d hashes, and the checkpoint has %d files of weights",
 			pinned, len(shards)).Then("list one for each shard, in order")
 	}
 	for i, pinned := range c.checkpoint.SHA256 {

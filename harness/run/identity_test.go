@@ -16,9 +16,12 @@ func TestEveryKnobButASecretIsInTheProtocol(t *testing.T) {
 	changes := func(before, after config.Knobs) int {
 		return len(knobFields(before, nil).Changes(knobFields(after, nil)))
 	}
-	assert.Equal(t, "--key [redacted]", knobFields(config.Knobs{"EXTRA_ARGS": "--key sk-1"}, redact.Secrets{"sk-1"})["knobs.EXTRA_ARGS"])
+	assert.Equal(t, "--key [redacted]",
+		knobFields(config.Knobs{"EXTRA_ARGS": "--key sk-1"}, redact.Secrets{"sk-1"})["knobs.EXTRA_ARGS"])
 	assert.Equal(t, 1, changes(nil, config.Knobs{"no-mmap": ""}))
-	for name, want := range map[string]int{"experts-per-token": 1, "EOS_TOKEN": 1, "MAX_TOKENS": 1, "HF_TOKEN": 0, "api-key": 0} {
+	for name, want := range map[string]int{
+		"experts-per-token": 1, "EOS_TOKEN": 1, "MAX_TOKENS": 1, "HF_TOKEN": 0, "api-key": 0,
+	} {
 		assert.Equal(t, want, changes(config.Knobs{name: "4"}, config.Knobs{name: "8"}), name)
 	}
 }

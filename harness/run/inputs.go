@@ -171,7 +171,9 @@ func (c *checkpointFiles) setHashes(hashes []store.Hashed) {
 	c.hashes, c.ready = hashes, true
 	for i, file := range c.files {
 		c.identity = append(c.identity,
-			evidence.File{Role: file.Role, Name: filepath.Base(file.Path), SHA256: hashes[i].SHA256, Bytes: hashes[i].Bytes})
+			evidence.File{
+				Role: file.Role, Name: filepath.Base(file.Path), SHA256: hashes[i].SHA256, Bytes: hashes[i].Bytes,
+			})
 	}
 }
 
@@ -202,10 +204,12 @@ func withNearestFile(err error) error {
 	for i, neighbour := range neighbours {
 		names[i] = neighbour.Name()
 	}
-	if nearest, near := config.Nearest(filepath.Base(missing.Path), names); near && nearest != filepath.Base(missing.Path) {
+	if nearest, near := config.Nearest(filepath.Base(missing.Path), names); near &&
+		nearest != filepath.Base(missing.Path) {
 		return fmt.Errorf("there is no file %s (did you mean %q?)", missing.Path, nearest)
 	}
-	return fmt.Errorf("there is no file %s; correct the path (a relative one starts at the config's folder)", missing.Path)
+	return fmt.Errorf("there is no file %s; correct the path (a relative one starts at the config's folder)",
+		missing.Path)
 }
 
 func readCorpus(text config.Corpus) *corpusFile {

@@ -47,7 +47,9 @@ func (known images) resolve(ctx context.Context, job *stage.Job, printer *progre
 	}
 }
 
-func findImage(ctx context.Context, target *stage.Target, name string, printer *progress.Printer) (runtime.Image, error) {
+func findImage(
+	ctx context.Context, target *stage.Target, name string, printer *progress.Printer,
+) (runtime.Image, error) {
 	found, err := target.Runtime.Identify(ctx, name, target.Parts)
 	if printer == nil || !errors.Is(err, runtime.ErrNoImage) {
 		return found, err
@@ -121,7 +123,8 @@ func WithSession(
 	runtimes := catalog.NewRuntimes(cache)
 	defer runtimes.Close()
 	target := catalog.Targets(cfg, runtimes)(checkpoint)
-	_ = recoverHost(ctx, printer, runtimes, []runtime.Runtime{target.Runtime}, cache) // the next run reports what is left
+	// The next run reports what is left.
+	_ = recoverHost(ctx, printer, runtimes, []runtime.Runtime{target.Runtime}, cache)
 	image, err := findImage(ctx, target, target.Image, printer)
 	if err != nil {
 		return err
@@ -130,7 +133,10 @@ func WithSession(
 	if err != nil {
 		return err
 	}
-	found := &checkpointFiles{checkpoint: checkpoint, files: []model.File{{Role: evidence.RoleWeights, Path: string(checkpoint.Path)}}}
-	session := launcher{runtime: target.Runtime, image: image, owner: scratch.Dir}.newSession(found, scratch.Dir, newRecorder())
+	found := &checkpointFiles{
+		checkpoint: checkpoint, files: []model.File{{Role: evidence.RoleWeights, Path: string(checkpoint.Path)}},
+	}
+	session := launcher{runtime: target.Runtime, image: image, owner: scratch.Dir}.newSession(found, scratch.Dir,
+		newRecorder())
 	return errors.Join(use(session), scratch.Close())
 }

@@ -159,12 +159,9 @@ func (p *packedReference) replace(cfg *config.Config, job *stage.Job) bool {
 			continue
 		}
 		if job.Stage == evidence.StageRef {
-			cfg.Problemf(
-				"stages.ppl."+field,
+			cfg.Problemf("stages.ppl."+field,
 				"the pack was measured with %s, not %s; remove this, or use the engine and census that made it",
-				evidence.Brief(stored.Protocol[field]),
-				job.Protocol[field],
-			)
+				evidence.Brief(stored.Protocol[field]), job.Protocol[field])
 		}
 		return false
 	}
@@ -210,9 +207,7 @@ func (p *packedReference) copyResult(stored *evidence.Result, m *stage.Measureme
 	for name, value := range stored.Provenance.Effective {
 		m.Effective(name, value)
 	}
-	m.Effective(
-		"packed",
-		fmt.Sprintf("measured on %s by census %s", stored.Started.Format(time.DateOnly), stored.Provenance.Census),
-	)
+	m.Effective("packed",
+		fmt.Sprintf("measured on %s by census %s", stored.Started.Format(time.DateOnly), stored.Provenance.Census))
 	return nil
 }

@@ -8,9 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"census/harness/evidence"
-
 	"census/harness/config"
+	"census/harness/evidence"
 	"census/harness/evidence/store"
 	"census/harness/machine"
 	"census/harness/runtime"
@@ -101,7 +100,9 @@ func newPlan(
 		request.Target = plan.packed.targets(request.Target)
 		for _, kind := range dropped {
 			plan.Notices = append(plan.Notices,
-				fmt.Sprintf("stage %s is left out where it needs the reference, since the pack has no such result and no weights", kind))
+				fmt.Sprintf(
+					"stage %s is left out where it needs the reference, "+
+						"since the pack has no such result and no weights", kind))
 		}
 	}
 	plan.Notices = append(plan.Notices, floorAdvice(cfg, request.Target)...)
@@ -175,9 +176,11 @@ func (p *Plan) checkSelection() error {
 	for _, corpus := range p.Config.Corpora {
 		corpora = append(corpora, corpus.Name)
 	}
-	err := cmp.Or(checkNames("checkpoint", p.Options.Only, checkpoints), checkNames("corpus", p.Options.Corpora, corpora))
+	err := cmp.Or(checkNames("checkpoint", p.Options.Only, checkpoints),
+		checkNames("corpus", p.Options.Corpora, corpora))
 	if err == nil && len(p.Jobs) == 0 {
-		return fmt.Errorf("nothing to run: %s applies to none of the chosen checkpoints; add a candidate, or choose another stage",
+		return fmt.Errorf(
+			"nothing to run: %s applies to none of the chosen checkpoints; add a candidate, or choose another stage",
 			strings.Join(p.Options.Selectors, ", "))
 	}
 	return err

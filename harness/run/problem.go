@@ -13,7 +13,8 @@ import (
 // asProblem gives any error a cause. ctx is the whole run's: once it ends, nothing else is to blame.
 func asProblem(ctx context.Context, err error) *evidence.Problem {
 	if ctx.Err() != nil {
-		return evidence.Problemf(evidence.CauseInterrupted, "interrupted").Then("run the same command again; finished results are reused")
+		return evidence.Problemf(evidence.CauseInterrupted, "interrupted").
+			Then("run the same command again; finished results are reused")
 	}
 	return problemOf(err)
 }
@@ -29,9 +30,11 @@ func problemOf(err error) *evidence.Problem {
 	}
 	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return evidence.Problemf(evidence.CauseDiskFull, "%v", err).Then("free some space, for example with `census gc`")
+		return evidence.Problemf(evidence.CauseDiskFull, "%v", err).
+			Then("free some space, for example with `census gc`")
 	case errors.Is(err, fs.ErrPermission):
-		return evidence.Problemf(evidence.CausePermission, "%v", err).Then("give this user access, or run as the file's owner")
+		return evidence.Problemf(evidence.CausePermission, "%v", err).
+			Then("give this user access, or run as the file's owner")
 	}
 	return evidence.Problemf(evidence.CauseOther, "%v", err)
 }

@@ -41,7 +41,8 @@ func (l *ledger) conclude(ctx context.Context) *evidence.Run {
 		}
 	}
 	for _, j := range recalled {
-		if inRun[j.Checkpoint.Name] && j.bearsOnVerdict(j.Checkpoint.Name == l.Config.Reference && len(inRun) > 1 && !j.PerHost) {
+		if inRun[j.Checkpoint.Name] &&
+			j.bearsOnVerdict(j.Checkpoint.Name == l.Config.Reference && len(inRun) > 1 && !j.PerHost) {
 			record.AddUnasked(j.entry)
 		}
 	}

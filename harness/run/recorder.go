@@ -62,7 +62,8 @@ func (r *recorder) Write(data []byte) (int, error) {
 		r.log = append(r.log, data...)
 		if len(r.log) > maxLogBytes {
 			const kept = maxLogBytes / 4
-			r.log = slices.Concat(r.log[:kept], []byte("\n[census left out the middle of this log]\n"), r.log[len(r.log)-kept:])
+			r.log = slices.Concat(r.log[:kept], []byte("\n[census left out the middle of this log]\n"),
+				r.log[len(r.log)-kept:])
 		}
 	})
 	return len(data), nil

@@ -22,7 +22,9 @@ func Recover(ctx context.Context, printer *progress.Printer, runtimes runtime.Se
 
 // recoverHost goes in the order that a serving unit needs: processes, then GPU memory, then the units.
 // A runtime that the run does not use is started only if there are signs of a killed run.
-func recoverHost(ctx context.Context, printer *progress.Printer, all runtime.Set, used []runtime.Runtime, cache store.Cache) error {
+func recoverHost(
+	ctx context.Context, printer *progress.Printer, all runtime.Set, used []runtime.Runtime, cache store.Cache,
+) error {
 	paused, err := systemd.Abandoned()
 	var scratch []string
 	if cache != "" {

@@ -38,8 +38,11 @@ func TestResultsOfTheReleasedBinaryKeepTheirKeys(t *testing.T) {
 			sameHost := machinetest.New(t, t.TempDir())
 			sameHost.Write("proc/sys/kernel/osrelease", released.Host.State["kernel"])
 			catalog := stages.Catalog
-			catalog.NewRuntimes = (&fakeRuntime{images: map[string]string{cfg.Image: sample.Protocol[evidence.FieldImage]}}).alone
-			plan, err := run.NewPlan(t.Context(), cfg, catalog, run.Options{Selectors: []string{"verify", "ref", "cand", "niah"}, Machine: sameHost.Root})
+			catalog.NewRuntimes = (&fakeRuntime{
+				images: map[string]string{cfg.Image: sample.Protocol[evidence.FieldImage]},
+			}).alone
+			plan, err := run.NewPlan(t.Context(), cfg, catalog,
+				run.Options{Selectors: []string{"verify", "ref", "cand", "niah"}, Machine: sameHost.Root})
 			require.NoError(t, err)
 			record, err := plan.Run(t.Context(), progress.New(io.Discard))
 			require.NoError(t, err)

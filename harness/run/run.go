@@ -47,7 +47,9 @@ func NoteError(record *evidence.Run, err error) {
 // execute prepares the host, runs the jobs, and leaves the host as it was found.
 func execute(ctx context.Context, r *resolver, ledger *ledger, printer *progress.Printer) (err error) {
 	systemd.Notify("preparing")
-	s := &scheduler{resolver: r, ledger: ledger, printer: printer, lease: lease{printer: printer}, done: make(chan outcome)}
+	s := &scheduler{
+		resolver: r, ledger: ledger, printer: printer, lease: lease{printer: printer}, done: make(chan outcome),
+	}
 	s.costs = sync.OnceValue(r.readCosts)
 	s.lockGPUs = sync.OnceValue(func() error { return s.lock(ctx) })
 	s.clearGPUs = sync.OnceValue(func() error { return s.clear(ctx) })

@@ -43,7 +43,8 @@ func TestNamesPathsAndGatesAreNoPartOfTheKey(t *testing.T) {
 	l.write("corpus.txt", "\ufeffsome text\r\n")
 	l.config += "gates: {ppl_ratio: {max: 1.5}}\n"
 	record := l.run()
-	assert.Equal(t, []string{"verify base ok*", "verify renamed ok*", "ref base ok*", "cand renamed failed*"}, summary(record))
+	assert.Equal(t, []string{"verify base ok*", "verify renamed ok*", "ref base ok*", "cand renamed failed*"},
+		summary(record))
 	assert.Equal(t, evidence.VerdictFail, record.Verdict)
 }
 
@@ -69,10 +70,12 @@ func TestEachReasonToMeasureAgain(t *testing.T) {
 		change func(*lab)
 		passes []string
 	}{
-		"file.weights changed":       {func(l *lab) { l.write("tuned.bin", "1.6") }, []string{"tuned"}},
-		"dump changed":               {func(l *lab) { l.write("base.bin", "1.1") }, []string{"base", "tuned"}},
-		"corpus changed":             {func(l *lab) { l.write("corpus.txt", "other") }, []string{"base", "tuned"}},
-		"seq changed from 0 to 1024": {func(l *lab) { l.config += "stages: {ppl: {seq: 1k}}" }, []string{"base", "tuned"}},
+		"file.weights changed": {func(l *lab) { l.write("tuned.bin", "1.6") }, []string{"tuned"}},
+		"dump changed":         {func(l *lab) { l.write("base.bin", "1.1") }, []string{"base", "tuned"}},
+		"corpus changed":       {func(l *lab) { l.write("corpus.txt", "other") }, []string{"base", "tuned"}},
+		"seq changed from 0 to 1024": {func(l *lab) {
+			l.config += "stages: {ppl: {seq: 1k}}"
+		}, []string{"base", "tuned"}},
 		"older than reuse_for (1ms)": {func(l *lab) { l.config += "reuse_for: 1ms" }, []string{"base", "tuned"}},
 		"by a wrong clock":           {postdate, []string{"base", "tuned"}},
 		"no longer in the cache":     {remove("cache/dumps/*"), []string{"base"}},
@@ -107,13 +110,15 @@ func TestAllGoesOnAfterAFailure(t *testing.T) {
 	l.write("base.bin", "1.0 crash")
 	l.write("tuned.bin", "1.5 torn")
 	record := l.run()
-	assert.Equal(t, []string{"verify base ok", "verify tuned failed", "ref base error", "cand tuned skipped"}, summary(record))
+	assert.Equal(t, []string{"verify base ok", "verify tuned failed", "ref base error", "cand tuned skipped"},
+		summary(record))
 	stored, err := store.Results(l.path("results")).Result(record.Results[2].Key, record.Results[2].Result)
 	require.NoError(t, err)
 	assert.Equal(t, evidence.CauseGPUFault, stored.Problem.Cause)
 
 	// A failure is a finding and is reused. An error is not.
-	assert.Equal(t, []string{"verify base ok*", "verify tuned failed*", "ref base error", "cand tuned skipped"}, summary(l.run()))
+	assert.Equal(t, []string{"verify base ok*", "verify tuned failed*", "ref base error", "cand tuned skipped"},
+		summary(l.run()))
 	l.write("base.bin", "1.0")
 	assert.Equal(t, "cand tuned ok", summary(l.run())[3])
 }
@@ -156,15 +161,24 @@ func TestQuickReusesOnlyAPartialResultThatStoppedOnItsGates(t *testing.T) {
 		assert.Contains(t, l.output.String(), "the partial result stopped on other gates")
 	}
 	l.config = labConfig
-	assert.False(t, l.runWith(t.Context(), quick).Results[3].Partial, "with no gate to stop on, a quick pass is a full one")
+	assert.False(t, l.runWith(t.Context(), quick).Results[3].Partial,
+		"with no gate to stop on, a quick pass is a full one")
 }
 
 func TestNoNumberFromABrokenJob(t *testing.T) {
 	for cause, breakIt := range map[evidence.Cause]func(*lab){
-		evidence.CauseNotFinite:   func(l *lab) { l.write("base.bin", "NaN") },
-		evidence.CauseFileChanged: func(l *lab) { l.during = func(context.Context, *engine.Session) { l.write("base.bin", "1.0") } },
-		evidence.CauseTimeout:     func(l *lab) { l.write("base.bin", "1.0 1h"); l.config += "stages: {ppl: {timeout: 20ms}}" },
-		evidence.CauseStalled:     func(l *lab) { l.write("base.bin", "1.0 1h"); l.config += "stages: {ppl: {stall: 20ms}}" },
+		evidence.CauseNotFinite: func(l *lab) { l.write("base.bin", "NaN") },
+		evidence.CauseFileChanged: func(l *lab) {
+			l.during = func(context.Context, *engine.Session) { l.write("base.bin", "1.0") }
+		},
+		evidence.CauseTimeout: func(l *lab) {
+			l.write("base.bin", "1.0 1h")
+			l.config += "stages: {ppl: {timeout: 20ms}}"
+		},
+		evidence.CauseStalled: func(l *lab) {
+			l.write("base.bin", "1.0 1h")
+			l.config += "stages: {ppl: {stall: 20ms}}"
+		},
 	} {
 		l := newLab(t)
 		breakIt(l)
@@ -288,7 +302,8 @@ func TestUsageErrors(t *testing.T) {
 	l.config += "stages: {cand: {}, ppl: {sqe: 1}}\ngates: {rfe.ppl: {max: 1}}\n"
 	_, err := l.plan(run.Options{})
 	for _, want := range []string{
-		"corpus: ref and cand need a text", `did you mean "tuned.bin"?`, `its settings are under "ppl"`, `did you mean "seq"?`, `did you mean "ref"?`,
+		"corpus: ref and cand need a text", `did you mean "tuned.bin"?`, `its settings are under "ppl"`,
+		`did you mean "seq"?`, `did you mean "ref"?`,
 	} {
 		assert.ErrorContains(t, err, want)
 	}
@@ -296,9 +311,10 @@ func TestUsageErrors(t *testing.T) {
 
 func TestGateThatCouldNeverApplyIsRefused(t *testing.T) {
 	for gate, want := range map[string]string{
-		"niah-new.hit_rate": `unknown stage "niah-new"`, "ref.kl_mean": "ref has no kl_mean", "cand.hit_rate": "cand has no hit_rate",
-		"top1":    "top1 is a fraction; write 0.9 for 90%",
-		"kl_maen": `gates.kl_maen: unknown metric "kl_maen" (did you mean "kl_mean"?)`,
+		"niah-new.hit_rate": `unknown stage "niah-new"`, "ref.kl_mean": "ref has no kl_mean",
+		"cand.hit_rate": "cand has no hit_rate",
+		"top1":          "top1 is a fraction; write 0.9 for 90%",
+		"kl_maen":       `gates.kl_maen: unknown metric "kl_maen" (did you mean "kl_mean"?)`,
 	} {
 		l := newLab(t)
 		l.config += "gates: {" + gate + ": {max: 2}}\n"
@@ -325,7 +341,8 @@ func TestAcceptNeverGoesBackToAnOlderResult(t *testing.T) {
 	}
 	drifted := func(by float64) {
 		l.drift = by
-		require.Equal(t, evidence.VerdictFail, l.runWith(t.Context(), run.Options{Selectors: []string{"ref"}, Fresh: true}).Verdict)
+		require.Equal(t, evidence.VerdictFail,
+			l.runWith(t.Context(), run.Options{Selectors: []string{"ref"}, Fresh: true}).Verdict)
 		accepted, err := accept()
 		require.NoError(t, err)
 		assert.Len(t, accepted, 1)
@@ -344,11 +361,14 @@ func TestAcceptNeverGoesBackToAnOlderResult(t *testing.T) {
 }
 
 func TestHashThatNothingWouldCheckIsRefused(t *testing.T) {
-	cfg, err := config.Parse("c.yaml", []byte("engine: bare\nimage: i\ncheckpoints: {a: {path: a, sha256: "+store.DigestOf(nil)+"}}"))
+	cfg, err := config.Parse("c.yaml",
+		[]byte("engine: bare\nimage: i\ncheckpoints: {a: {path: a, sha256: "+store.DigestOf(nil)+"}}"))
 	require.NoError(t, err)
 	catalog := stage.Catalog{
-		Stages:      []stage.Stage{verify.Stage},
-		Engines:     []engine.Definition{{Name: "bare", New: func(*config.Config) engine.Engine { return struct{ engine.Engine }{} }}},
+		Stages: []stage.Stage{verify.Stage},
+		Engines: []engine.Definition{
+			{Name: "bare", New: func(*config.Config) engine.Engine { return struct{ engine.Engine }{} }},
+		},
 		NewRuntimes: new(fakeRuntime).alone,
 	}
 	assert.ErrorContains(t, catalog.Check(cfg), "checkpoints.a.sha256: engine bare has no verify stage")
@@ -358,6 +378,7 @@ func TestAcceptVerifyCoversNoOtherShard(t *testing.T) {
 	l := newLab(t)
 	l.write("tuned.bin", "1.5 torn")
 	l.write("tuned.bin.2", "more")
-	l.edit("tuned: tuned.bin", "tuned: {path: tuned.bin, accept_verify: "+string(store.DigestOf([]byte("1.5 torn")))+"}")
+	l.edit("tuned: tuned.bin",
+		"tuned: {path: tuned.bin, accept_verify: "+string(store.DigestOf([]byte("1.5 torn")))+"}")
 	assert.Equal(t, "verify tuned failed", summary(l.run("verify"))[1])
 }

@@ -89,11 +89,15 @@ func TestImageKnobsAndGPUAreInTheKey(t *testing.T) {
 	for want, change := range map[string]func(*lab){
 		"image changed from sha256:1 to sha256:2":  func(l *lab) { l.runtime.images["engine"] = "sha256:2" },
 		"image changed from sha256:1 to sha256:pu": func(l *lab) { l.edit("image: engine", "image: absent") },
-		"image changed from unset to sha256:1":     func(l *lab) { l.edit("base.bin", "{path: base.bin, image: engine}") },
-		"knobs.threads changed from unset to 2":    func(l *lab) { l.config += "knobs: {threads: 2}\n" },
-		"knobs.threads changed from unset to 3":    func(l *lab) { l.edit("base.bin", "{path: base.bin, knobs: {threads: 3}}") },
-		"backend changed from rocm to vulkan":      func(l *lab) { l.edit("gpu: rocm", "gpu: vulkan") },
-		"gpu_model changed":                        func(l *lab) { l.install(machinetest.Radeon) },
+		"image changed from unset to sha256:1": func(l *lab) {
+			l.edit("base.bin", "{path: base.bin, image: engine}")
+		},
+		"knobs.threads changed from unset to 2": func(l *lab) { l.config += "knobs: {threads: 2}\n" },
+		"knobs.threads changed from unset to 3": func(l *lab) {
+			l.edit("base.bin", "{path: base.bin, knobs: {threads: 3}}")
+		},
+		"backend changed from rocm to vulkan": func(l *lab) { l.edit("gpu: rocm", "gpu: vulkan") },
+		"gpu_model changed":                   func(l *lab) { l.install(machinetest.Radeon) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			l := newLab(t)

@@ -164,9 +164,11 @@ func (s *scheduler) start(ctx context.Context, j *job) bool {
 // a quiet job shares only with its like, since the other devices stand idle while it is loaded.
 func (s *scheduler) sharingWith(first *job, on *device) []*job {
 	return filter(s.jobs, func(j *job) bool {
-		sameServer := first.Needs == stage.NeedsServer && j.Needs == stage.NeedsServer && j.Checkpoint.Name == first.Checkpoint.Name
+		sameServer := first.Needs == stage.NeedsServer && j.Needs == stage.NeedsServer &&
+			j.Checkpoint.Name == first.Checkpoint.Name
 		compatible := j.Quiet == first.Quiet || len(s.devices.gpus) == 1
-		return j == first || sameServer && compatible && j.state == runnable && slices.Contains(s.devices.choicesFor(j), on)
+		return j == first || sameServer && compatible && j.state == runnable &&
+			slices.Contains(s.devices.choicesFor(j), on)
 	})
 }
 

@@ -84,7 +84,8 @@ func measuring(name string, described evidence.Descriptors, metrics func() evide
 		Plan: func(request stage.Request) (jobs []*stage.Job, _ error) {
 			for _, checkpoint := range request.Config.Checkpoints {
 				jobs = append(jobs, &stage.Job{
-					Stage: evidence.Stage(name), Selectors: []string{stage.All, name}, Checkpoint: checkpoint, Needs: stage.NeedsGPU,
+					Stage: evidence.Stage(name), Selectors: []string{stage.All, name}, Checkpoint: checkpoint,
+					Needs: stage.NeedsGPU,
 					Measure: func(_ context.Context, m *stage.Measurement) error {
 						m.Result.Metrics = metrics()
 						return nil
@@ -108,7 +109,8 @@ func (l *lab) outputs() (table string, columns map[string]string, history string
 	steps, err := library.History(sources, []string{"tuned"}, 0)
 	require.NoError(l.tb, err)
 	var markdown, sheet, past strings.Builder
-	require.NoError(l.tb, errors.Join(report.Markdown(&markdown, c, false), report.CSV(&sheet, c), report.History(&past, steps)))
+	require.NoError(l.tb,
+		errors.Join(report.Markdown(&markdown, c, false), report.CSV(&sheet, c), report.History(&past, steps)))
 	lines, err := csv.NewReader(strings.NewReader(sheet.String())).ReadAll()
 	require.NoError(l.tb, err)
 	columns = map[string]string{}
@@ -149,11 +151,14 @@ func TestTwoStagesMayHaveAMetricOfOneName(t *testing.T) {
 	l := newLab(t)
 	described := append(evidence.Describe(evidence.PPL), decodeTPS)
 	l.extra = append(l.extra,
-		measuring("first", described, func() evidence.Metrics { return evidence.Metrics{"decode_tps": 1, evidence.PPL: 100} }),
+		measuring("first", described, func() evidence.Metrics {
+			return evidence.Metrics{"decode_tps": 1, evidence.PPL: 100}
+		}),
 		measuring("second", described, func() evidence.Metrics { return evidence.Metrics{"decode_tps": 2} }))
 	l.run()
 	_, columns, _ := l.outputs()
-	assert.Equal(t, []string{"1", "2", "100"}, []string{columns["first.decode_tps"], columns["second.decode_tps"], columns["first.ppl"]})
+	assert.Equal(t, []string{"1", "2", "100"},
+		[]string{columns["first.decode_tps"], columns["second.decode_tps"], columns["first.ppl"]})
 	assert.Regexp(t, `^4\.48`, columns["ppl"])
 }
 
@@ -181,7 +186,9 @@ func TestAStoredInputMayHaveAnInputOfItsOwn(t *testing.T) {
 func TestAReferenceMayHaveNoLocalFiles(t *testing.T) {
 	l := newLab(t)
 	l.addStage(func(request stage.Request, job *stage.Job) {
-		job.Checkpoint, job.Corpus, job.DumpBytes = request.Config.Checkpoints[0], &request.Config.Corpora[0], func(int64) int64 { return 1 }
+		job.Checkpoint = request.Config.Checkpoints[0]
+		job.Corpus = &request.Config.Corpora[0]
+		job.DumpBytes = func(int64) int64 { return 1 }
 		job.Measure = func(_ context.Context, m *stage.Measurement) error {
 			m.Result.Scoring = new(evidence.Scoring)
 			return os.WriteFile(m.Dump, []byte("rows"), 0o600)

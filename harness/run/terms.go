@@ -23,7 +23,9 @@ func (p *Plan) terms() *evidence.Terms {
 		}
 	}
 	for _, checkpoint := range cfg.Checkpoints {
-		listing := evidence.Listing{Name: checkpoint.Name, Accept: checkpoint.Accept, Compared: compared[checkpoint.Name]}
+		listing := evidence.Listing{
+			Name: checkpoint.Name, Accept: checkpoint.Accept, Compared: compared[checkpoint.Name],
+		}
 		if checkpoint.Path.Remote() {
 			listing.Source = string(checkpoint.Path)
 		} else if checkpoint.Path != "" {

@@ -46,7 +46,8 @@ func faultsOf(record *evidence.Run) (faults []string) {
 
 func (l *lab) compare() *comparison.Comparison {
 	l.tb.Helper()
-	c, err := new(comparison.Library).Compare([]comparison.Source{{Folder: store.Results(l.path("results"))}}, comparison.Options{})
+	c, err := new(comparison.Library).Compare([]comparison.Source{{Folder: store.Results(l.path("results"))}},
+		comparison.Options{})
 	require.NoError(l.tb, err)
 	return c
 }
@@ -139,7 +140,9 @@ func TestCandidatesAloneNeedNoReferenceFile(t *testing.T) {
 }
 
 func TestABrokenReferenceTakesTheBlame(t *testing.T) {
-	for fault, content := range map[string]string{"zero_weights": "1.0 zeros", "dead_model": "6.9", "worse_reference": "4"} {
+	for fault, content := range map[string]string{
+		"zero_weights": "1.0 zeros", "dead_model": "6.9", "worse_reference": "4",
+	} {
 		l := wholeLab(t)
 		l.config += klGate
 		l.write("base.bin", content)
@@ -240,15 +243,19 @@ func TestAStoredFailureHoldsInANarrowerRun(t *testing.T) {
 	l.write("other.bin", "1.5 hits=0")
 	l.config += "  other: other.bin\n" + klGate
 	l.run()
-	assert.Equal(t, evidence.VerdictPass, l.runWith(t.Context(), run.Options{Only: []string{"tuned"}}).Verdict, "it is another's failure")
+	assert.Equal(t, evidence.VerdictPass, l.runWith(t.Context(), run.Options{Only: []string{"tuned"}}).Verdict,
+		"it is another's failure")
 	l.write("other.bin", "1.6")
 	assert.Equal(t, evidence.VerdictPass, l.run("cand").Verdict, "it was another file's")
 }
 
 func TestSHA256MayListEveryShard(t *testing.T) {
-	first, second, wrong := store.DigestOf([]byte("1.5")), store.DigestOf([]byte("more")), evidence.Digest(strings.Repeat("a", 64))
+	first := store.DigestOf([]byte("1.5"))
+	second := store.DigestOf([]byte("more"))
+	wrong := evidence.Digest(strings.Repeat("a", 64))
 	for hashes, want := range map[evidence.Digest]string{
-		first + ", " + second: "ok", first: "ok", first + ", " + wrong: "failed", first + ", " + second + ", " + second: "failed",
+		first + ", " + second: "ok", first: "ok", first + ", " + wrong: "failed", first + ", " + second + ", " +
+			second: "failed",
 	} {
 		l := newLab(t)
 		l.write("tuned.bin.2", "more")
@@ -319,7 +326,10 @@ func TestChangedEvidenceIsMeasuredAgain(t *testing.T) {
 			rewrite(l, results, replace(`"kl_mean": 2`, `"kl_mean": 0`))
 		}, []string{"tuned"}},
 		"a byte of the records": {func(l *lab) {
-			rewrite(l, "results/measurements/*/*.positions.bin", func(content []byte) []byte { content[9]++; return content })
+			rewrite(l, "results/measurements/*/*.positions.bin", func(content []byte) []byte {
+				content[9]++
+				return content
+			})
 		}, []string{"base", "tuned"}},
 		"only line ends and spaces": {func(l *lab) { rewrite(l, results, replace("\n *", "\r\n\t")) }, nil},
 		"only the seal":             {func(l *lab) { rewrite(l, results, replace(`"seal": "\w+",`, "")) }, nil},
@@ -341,22 +351,40 @@ func TestATableShowsThePresent(t *testing.T) {
 		change func(*lab)
 		rows   []string
 	}{
-		"a renamed corpus": {func(l *lab) { l.edit("corpus: corpus.txt", "corpus: {prose: corpus.txt}"); l.run() }, []string{"other pass", "tuned fail"}},
+		"a renamed corpus": {func(l *lab) {
+			l.edit("corpus: corpus.txt", "corpus: {prose: corpus.txt}")
+			l.run()
+		}, []string{"other pass", "tuned fail"}},
 		"a renamed folder": {func(l *lab) {
 			require.NoError(t, os.Rename(l.dir, l.dir+"-moved"))
 			l.dir += "-moved"
 			l.write("tuned.bin", "1.6 kl=0.1")
 			l.run()
 		}, []string{"other pass", "tuned pass"}},
-		"a deleted checkpoint": {func(l *lab) { l.edit("  tuned: tuned.bin\n", ""); l.runWith(t.Context(), onlyOther) }, []string{"other pass"}},
-		"a replaced file":      {func(l *lab) { l.write("other.bin", "1.7"); l.run("verify") }, []string{"tuned fail", "other not judged"}},
+		"a deleted checkpoint": {func(l *lab) {
+			l.edit("  tuned: tuned.bin\n", "")
+			l.runWith(t.Context(), onlyOther)
+		}, []string{"other pass"}},
+		"a replaced file": {func(l *lab) {
+			l.write("other.bin", "1.7")
+			l.run("verify")
+		}, []string{"tuned fail", "other not judged"}},
 		"a replaced file that was not read": {func(l *lab) {
 			l.write("other.bin", "1.7")
 			l.runWith(t.Context(), run.Options{Only: []string{"tuned"}})
 		}, []string{"other not judged", "tuned fail"}},
-		"a replaced reference": {func(l *lab) { l.write("base.bin", "1.1"); l.run("ref") }, []string{"other not judged", "tuned not judged"}},
-		"a looser gate":        {func(l *lab) { l.edit("0.15", "1"); l.runWith(t.Context(), onlyOther) }, []string{"other pass", "tuned pass"}},
-		"a tighter gate":       {func(l *lab) { l.edit("0.15", "0.001"); l.run("verify") }, []string{"other fail", "tuned fail"}},
+		"a replaced reference": {func(l *lab) {
+			l.write("base.bin", "1.1")
+			l.run("ref")
+		}, []string{"other not judged", "tuned not judged"}},
+		"a looser gate": {func(l *lab) {
+			l.edit("0.15", "1")
+			l.runWith(t.Context(), onlyOther)
+		}, []string{"other pass", "tuned pass"}},
+		"a tighter gate": {func(l *lab) {
+			l.edit("0.15", "0.001")
+			l.run("verify")
+		}, []string{"other fail", "tuned fail"}},
 	} {
 		l := wholeLab(t)
 		l.write("tuned.bin", "1.5 kl=0.5")

@@ -65,7 +65,8 @@ var errNotStarted = errors.New("not started")
 
 func (s *scheduler) newWorker(on *device, jobs []*job) *worker {
 	w := &worker{
-		plan: s.Plan, printer: s.printer, runID: s.ledger.record.ID, device: on, files: s.filesOf(jobs[0]), recorder: newRecorder(),
+		plan: s.Plan, printer: s.printer, runID: s.ledger.record.ID, device: on, files: s.filesOf(jobs[0]),
+		recorder: newRecorder(),
 	}
 	launcher := s.launcherOf(jobs[0], on)
 	launcher.owner = s.scratch.Dir
@@ -78,7 +79,10 @@ func (s *scheduler) newWorker(on *device, jobs []*job) *worker {
 
 func (r *resolver) newAttempt(j *job, result *evidence.Result) attempt {
 	result.Metrics = evidence.Metrics{}
-	a := attempt{job: j, reason: j.reason, result: result, input: j.inputResult(), dump: r.archive.dumps[dumpOf(j.inputResult())]}
+	a := attempt{
+		job: j, reason: j.reason, result: result, input: j.inputResult(),
+		dump: r.archive.dumps[dumpOf(j.inputResult())],
+	}
 	if j.Corpus != nil {
 		a.corpus = r.inputs.corpora[j.Corpus.Name]
 	}
@@ -111,7 +115,9 @@ func (w *worker) run(ctx context.Context, done chan<- outcome) {
 		w.memory = machine.WatchMemory(w.plan.Config.GPU, w.device.index)
 	}
 	for i, a := range w.attempts {
-		report := outcome{job: a.job, device: w.device, result: a.result, err: errNotStarted, last: i == len(w.attempts)-1}
+		report := outcome{
+			job: a.job, device: w.device, result: a.result, err: errNotStarted, last: i == len(w.attempts)-1,
+		}
 		if ctx.Err() == nil {
 			report.dump, report.err = w.runJob(ctx, a, report.last)
 		} else if report.last {
@@ -154,7 +160,8 @@ func (w *worker) runJob(ctx context.Context, a attempt, last bool) (*store.Dump,
 
 // measure returns nil only if the job's numbers are finite and its inputs stayed as they were hashed.
 func (w *worker) measure(ctx context.Context, a attempt) (*store.Dump, error) {
-	if err := errors.Join(os.MkdirAll(filepath.Join(w.session.Scratch, "dump"), 0o700), w.checkUnchanged(a)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Join(w.session.Scratch, "dump"), 0o700),
+		w.checkUnchanged(a)); err != nil {
 		return nil, err
 	}
 	m := a.newMeasurement(w.session, w.plan.results())
@@ -181,7 +188,8 @@ func (w *worker) limit(ctx context.Context, limits config.Limits) (context.Conte
 	ctx, cancel := context.WithCancelCause(ctx)
 	after := func(limit config.Duration, cause evidence.Cause, what, setting string) *time.Timer {
 		return time.AfterFunc(time.Duration(limit), func() {
-			problem := evidence.Problemf(cause, "%s %s", what, limit).Then("if that is normal here, raise the stage's `%s`", setting)
+			problem := evidence.Problemf(cause, "%s %s", what, limit).
+				Then("if that is normal here, raise the stage's `%s`", setting)
 			problem.Excerpt = w.recorder.lastLines()
 			cancel(problem)
 		})
@@ -203,8 +211,10 @@ func (w *worker) checkUnchanged(a attempt) (err error) {
 		err = cmp.Or(err, a.second.checkStamps())
 	}
 	// A file that has appeared, such as an overlay, would have been read without being hashed.
-	if now, listErr := a.job.Target.Engine.Files(w.files.checkpoint); err == nil && (listErr != nil || len(now) != len(w.files.files)) {
-		err = evidence.Problemf(evidence.CauseFileChanged, "the files beside %s changed while census was using it", w.files.checkpoint.Path).
+	if now, listErr := a.job.Target.Engine.Files(w.files.checkpoint); err == nil &&
+		(listErr != nil || len(now) != len(w.files.files)) {
+		err = evidence.Problemf(evidence.CauseFileChanged, "the files beside %s changed while census was using it",
+			w.files.checkpoint.Path).
 			Then("run again")
 	}
 	if a.corpus != nil && a.corpus.corpus.Path != "" {

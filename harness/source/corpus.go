@@ -46,7 +46,9 @@ func cachedPath(cfg *config.Config, text config.Corpus) string {
 
 // FetchCorpus returns the corpus with a local path, downloading a URL or an hf:// address into the
 // private cache. After ARCHIVE.zip#MEMBER, the text and its hash are that member's.
-func FetchCorpus(ctx context.Context, cfg *config.Config, text config.Corpus, progress func(done, total int64)) (config.Corpus, error) {
+func FetchCorpus(
+	ctx context.Context, cfg *config.Config, text config.Corpus, progress func(done, total int64),
+) (config.Corpus, error) {
 	if cached, ok := CachedCorpus(cfg, text); ok {
 		return cached, nil
 	}
@@ -58,7 +60,9 @@ func FetchCorpus(ctx context.Context, cfg *config.Config, text config.Corpus, pr
 	return text, nil
 }
 
-func saveCorpus(ctx context.Context, cfg *config.Config, text config.Corpus, local string, progress hub.Progress) error {
+func saveCorpus(
+	ctx context.Context, cfg *config.Config, text config.Corpus, local string, progress hub.Progress,
+) error {
 	client, err := hub.New()
 	if err != nil {
 		return err
@@ -126,7 +130,8 @@ func saveMember(ctx context.Context, client *hub.Client, url, name string, sum c
 			return err
 		}
 		if got := store.DigestOf(content); config.Digest(got) != sum {
-			return fmt.Errorf("%w: %s, not %s; sha256 is that of the text, not of the archive", hub.ErrCorrupt, got, sum)
+			return fmt.Errorf("%w: %s, not %s; sha256 is that of the text, not of the archive",
+				hub.ErrCorrupt, got, sum)
 		}
 		return store.WriteFile(local, content, store.Private)
 	}

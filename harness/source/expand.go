@@ -17,7 +17,9 @@ import (
 // Expand rewrites cfg.Checkpoints: each glob becomes a row a model, and each hf:// address is
 // pinned to a commit, and ollama://NAME becomes its file. It downloads nothing. Mistakes go to
 // cfg.Problemf; the error is for a glob that could not be listed.
-func Expand(ctx context.Context, cfg *config.Config, formatsOf func(config.Checkpoint) []model.Format) (notices []string, err error) {
+func Expand(
+	ctx context.Context, cfg *config.Config, formatsOf func(config.Checkpoint) []model.Format,
+) (notices []string, err error) {
 	e := &expansion{cfg: cfg, snapshots: map[hub.Address]listing{}}
 	entries := make([]entry, len(cfg.Checkpoints))
 	for i, checkpoint := range cfg.Checkpoints {
@@ -93,15 +95,19 @@ func (e *expansion) resolve(ctx context.Context, checkpoint config.Checkpoint) (
 		resolved.matches = found.Models
 		e.notices = append(e.notices, found.Notices...)
 	case len(found.Models) > 1 && isReference:
-		e.cfg.Problemf(setting+".path", "the reference is one model and this matches %d; give it an entry of its own, such as %s",
+		e.cfg.Problemf(setting+".path",
+			"the reference is one model and this matches %d; give it an entry of its own, such as %s",
 			len(found.Models), found.Models[0].Path)
 	case len(found.Models) > 1:
-		e.cfg.Problemf(setting+".path", "%s holds %d models; name one, or add /** for a row each", path, len(found.Models))
+		e.cfg.Problemf(setting+".path", "%s holds %d models; name one, or add /** for a row each",
+			path, len(found.Models))
 	default:
 		resolved.model = found.Models[0]
 		resolved.Path = config.Path(resolved.model.Path)
-		if sum := resolved.model.SHA256; sum != "" && len(checkpoint.SHA256) > 0 && sum != string(checkpoint.SHA256.First()) {
-			e.cfg.Problemf(setting+".sha256", "the Hub's file has SHA-256 %s; correct this, or name the revision you mean with @", sum)
+		if sum := resolved.model.SHA256; sum != "" && len(checkpoint.SHA256) > 0 &&
+			sum != string(checkpoint.SHA256.First()) {
+			e.cfg.Problemf(setting+".sha256",
+				"the Hub's file has SHA-256 %s; correct this, or name the revision you mean with @", sum)
 		}
 	}
 	return resolved, nil
@@ -116,21 +122,27 @@ func IsPassing(err error) bool {
 func (e *expansion) refuseSingular(setting string, glob config.Checkpoint) {
 	for key, set := range map[string]bool{"sha256": len(glob.SHA256) > 0, "accept_verify": glob.AcceptVerify != ""} {
 		if set {
-			e.cfg.Problemf(setting+"."+key, "a hash names one file and this path is a glob; give that file an entry of its own")
+			e.cfg.Problemf(setting+"."+key,
+				"a hash names one file and this path is a glob; give that file an entry of its own")
 		}
 	}
 }
 
 // rows gives a row to each of a glob's models that has no entry of its own and is ready to be read.
-func (e *expansion) rows(ctx context.Context, glob entry, entries []entry, earlier config.Checkpoints) (config.Checkpoints, error) {
+func (e *expansion) rows(
+	ctx context.Context, glob entry, entries []entry, earlier config.Checkpoints,
+) (config.Checkpoints, error) {
 	var reference Model
 	taken, models, globs := map[string]bool{}, slices.Clone(glob.matches), 0
 	for _, other := range entries {
 		taken[other.Name] = other.matches == nil
 		if other.matches != nil {
 			globs++
-		} else if isReference := other.Name == e.cfg.Reference; isReference || measuredAlike(other.Checkpoint, glob.Checkpoint) {
-			models = slices.DeleteFunc(models, func(model Model) bool { return model.is(other.model, string(other.SHA256.First())) })
+		} else if isReference := other.Name == e.cfg.Reference; isReference ||
+			measuredAlike(other.Checkpoint, glob.Checkpoint) {
+			models = slices.DeleteFunc(models, func(model Model) bool {
+				return model.is(other.model, string(other.SHA256.First()))
+			})
 			if isReference {
 				reference = other.model
 			}

@@ -24,7 +24,8 @@ var formatsOf = map[string][]model.Format{
 }
 
 func parse(t testing.TB, dir, engine, settings string) *config.Config {
-	cfg, err := config.Parse(filepath.Join(dir, "census.yaml"), fmt.Appendf(nil, "engine: %s\nimage: i\ncache: cache\n%s", engine, settings))
+	cfg, err := config.Parse(filepath.Join(dir, "census.yaml"),
+		fmt.Appendf(nil, "engine: %s\nimage: i\ncache: cache\n%s", engine, settings))
 	require.NoError(t, err)
 	require.NoError(t, cfg.Err())
 	return cfg
@@ -96,22 +97,26 @@ func FuzzNames(f *testing.F) {
 
 func TestTag(t *testing.T) {
 	for file, want := range map[string]string{
-		"m-bf16.gguf": "BF16", "m.fp16.gguf": "F16", "m-Q4_K_S.gguf": "Q4_K_S", "m-IQ4_XS.gguf": "IQ4_XS", "m_TQ1_0.gguf": "TQ1_0",
-		"m-MXFP4_MOE.gguf": "MXFP4_MOE", "Q4_K_M-from-F16.gguf": "Q4_K_M", "Q8_0/model.gguf": "", "seq4_0.gguf": "", "F160.gguf": "",
+		"m-bf16.gguf": "BF16", "m.fp16.gguf": "F16", "m-Q4_K_S.gguf": "Q4_K_S", "m-IQ4_XS.gguf": "IQ4_XS",
+		"m_TQ1_0.gguf":     "TQ1_0",
+		"m-MXFP4_MOE.gguf": "MXFP4_MOE", "Q4_K_M-from-F16.gguf": "Q4_K_M", "Q8_0/model.gguf": "", "seq4_0.gguf": "",
+		"F160.gguf": "",
 	} {
 		assert.Equal(t, want, Tag(file), file)
 	}
 }
 
 func TestGlobGivesARowAModel(t *testing.T) {
-	dir := touch(t, filepath.Join(t.TempDir(), "[new] é*"), "m-F16.gguf", "m-Q4_K_M.gguf", "m-Q5_0.GGUF", "m-imatrix-IQ1_S.gguf",
+	dir := touch(t, filepath.Join(t.TempDir(), "[new] é*"), "m-F16.gguf", "m-Q4_K_M.gguf", "m-Q5_0.GGUF",
+		"m-imatrix-IQ1_S.gguf",
 		"m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00002-of-00002.gguf", "sub/m-Q2_K.gguf",
 		"mmproj-m-F16.gguf", "m.imatrix.gguf", "README.md", "._m-Q4_K_M.gguf", "m-Q6_K.gguf.part")
 	require.NoError(t, os.Symlink("m-F16.gguf", filepath.Join(dir, "latest.gguf")))
 	projector := binary.LittleEndian.AppendUint64([]byte("GGUF...general.architecture\x08\x00\x00\x00"), 4)
 	write(t, filepath.Join(dir, "eyes.gguf"), append(projector, "clip"...), time.Hour)
 
-	cfg, notices := expand(t, dir, "llama.cpp", "reference: ref\ncheckpoints: {ref: m-F16.gguf, all: {path: '*', n-gpu-layers: 3}}")
+	cfg, notices := expand(t, dir, "llama.cpp",
+		"reference: ref\ncheckpoints: {ref: m-F16.gguf, all: {path: '*', n-gpu-layers: 3}}")
 	require.NoError(t, cfg.Err())
 	assert.Empty(t, notices)
 	assert.Equal(t, []string{"ref", "Q4_K_M", "Q5_0", "Q8_0", "imatrix-IQ1_S"}, namesOf(cfg))
@@ -131,8 +136,11 @@ func TestGlobGivesARowAModel(t *testing.T) {
 }
 
 func TestEachEngineHasItsOwnModels(t *testing.T) {
-	dir := touch(t, t.TempDir(), "m-F16.gguf", "m-a.hgn", "m-a.overlay.hgn", "qwen38-flash-next-ngram.hgn", "m-awq/config.json", "logs/x")
-	for engine, want := range map[string][]string{"halogen": {"ref", "a"}, "openai": {"ref", "awq"}, "llama.cpp": {"ref"}} {
+	dir := touch(t, t.TempDir(), "m-F16.gguf", "m-a.hgn", "m-a.overlay.hgn", "qwen38-flash-next-ngram.hgn",
+		"m-awq/config.json", "logs/x")
+	for engine, want := range map[string][]string{
+		"halogen": {"ref", "a"}, "openai": {"ref", "awq"}, "llama.cpp": {"ref"},
+	} {
 		cfg, notices := expand(t, dir, engine, sweep)
 		assert.Equal(t, want, namesOf(cfg))
 		assert.Len(t, notices, 2-len(want))
@@ -141,7 +149,9 @@ func TestEachEngineHasItsOwnModels(t *testing.T) {
 
 func TestAFileIsNoGlob(t *testing.T) {
 	dir := touch(t, t.TempDir(), "m[1].gguf", "m1.gguf", "m[.gguf")
-	cfg, _ := expand(t, dir, "llama.cpp", "reference: gone\ncheckpoints: {a: 'm[1].gguf', b: 'm[.gguf', gone: {path: 'x[1].gguf', sha256: "+strings.Repeat("a", 64)+"}}")
+	cfg, _ := expand(t, dir, "llama.cpp",
+		"reference: gone\ncheckpoints: {a: 'm[1].gguf', b: 'm[.gguf', gone: {path: 'x[1].gguf', sha256: "+
+			strings.Repeat("a", 64)+"}}")
 	require.NoError(t, cfg.Err())
 	assert.Equal(t, []string{"a", "b", "gone"}, namesOf(cfg))
 	assert.EqualValues(t, filepath.Join(dir, "m[1].gguf"), cfg.Checkpoints[0].Path)
@@ -159,9 +169,12 @@ checkpoints:
   short: hf://owner`)
 	require.Error(t, cfg.Err())
 	for _, want := range []string{
-		":6: checkpoints.ref.path: the reference is one model and this matches 2", ":7: checkpoints.none.path: no model (.gguf) matches",
-		":8: checkpoints.open.path: " + dir + "/a[.gguf is neither", ":9: checkpoints.hashed.sha256: a hash names one file",
-		":10: checkpoints.web.path: a checkpoint is a local path or hf://", `:11: checkpoints.short.path: "hf://owner" is not an address`,
+		":6: checkpoints.ref.path: the reference is one model and this matches 2",
+		":7: checkpoints.none.path: no model (.gguf) matches",
+		":8: checkpoints.open.path: " + dir + "/a[.gguf is neither",
+		":9: checkpoints.hashed.sha256: a hash names one file",
+		":10: checkpoints.web.path: a checkpoint is a local path or hf://",
+		`:11: checkpoints.short.path: "hf://owner" is not an address`,
 	} {
 		assert.ErrorContains(t, cfg.Err(), want)
 	}
@@ -179,7 +192,8 @@ func TestUnfinishedFilesWaitAndTruncatedOnesDoNot(t *testing.T) {
 	whole := toyFile(t)
 	hgn := binary.LittleEndian.AppendUint64(append([]byte("HGN1"), make([]byte, 28)...), 5000)
 	for name, content := range map[string][]byte{
-		"m-Q4_0.gguf": whole[:len(whole)/2], "m-Q4_1.gguf": whole[:100], "m-Q5_0.gguf": {}, "m-Q5_1.gguf": make([]byte, 999),
+		"m-Q4_0.gguf": whole[:len(whole)/2], "m-Q4_1.gguf": whole[:100], "m-Q5_0.gguf": {},
+		"m-Q5_1.gguf":                make([]byte, 999),
 		"m-Q8_0-00001-of-00002.gguf": whole, "m-Q6_K-00002-of-00002.gguf": whole, "m-a.hgn": hgn,
 	} {
 		for age, rows := range map[time.Duration]int{time.Minute: 2, -time.Minute: 2, time.Hour: 3, -time.Hour: 3} {

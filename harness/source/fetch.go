@@ -15,12 +15,16 @@ var errNotCached = errors.New("not in the cache")
 
 // Fetch returns the checkpoint with local paths, downloading whatever of it is on the Hub and not in the
 // Hub's cache. It fills in HubSHA256, so that a cached file that went bad is caught.
-func Fetch(ctx context.Context, cfg *config.Config, formats []model.Format, checkpoint config.Checkpoint, progress func(done, total int64)) (config.Checkpoint, error) {
+func Fetch(
+	ctx context.Context, cfg *config.Config, formats []model.Format, checkpoint config.Checkpoint, progress func(done, total int64),
+) (config.Checkpoint, error) {
 	return fetcher{cfg: cfg, formats: formats, progress: progress, download: true}.checkpoint(ctx, checkpoint)
 }
 
 // Cached is Fetch where that would download nothing. Otherwise it returns the checkpoint as it is, and false.
-func Cached(ctx context.Context, cfg *config.Config, formats []model.Format, checkpoint config.Checkpoint) (config.Checkpoint, bool) {
+func Cached(
+	ctx context.Context, cfg *config.Config, formats []model.Format, checkpoint config.Checkpoint,
+) (config.Checkpoint, bool) {
 	local, err := fetcher{cfg: cfg, formats: formats}.checkpoint(ctx, checkpoint)
 	if err != nil {
 		return checkpoint, false

@@ -53,7 +53,9 @@ func TestHubGlobIsPinnedAndFetchedOnce(t *testing.T) {
 
 	server.Commit(repository("the branch has moved"))
 	var done int64
-	local, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[1], func(bytes, _ int64) { done = bytes })
+	local, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[1], func(bytes, _ int64) {
+		done = bytes
+	})
 	require.NoError(t, err)
 	assert.EqualValues(t, len(first+second), done)
 	assert.EqualValues(t, store.DigestOf([]byte(first)), local.HubSHA256[string(local.Path)])
@@ -77,22 +79,41 @@ func TestFetchBringsWhatTheEngineReads(t *testing.T) {
 		want               []string
 	}{
 		{"halogen", "hf://acme/toy/a.hgn", []string{"a.hgn", "a.overlay.hgn", table, "tokenizer/tokenizer.json"}},
-		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: hf://acme/toy/awq}", []string{"awq/config.json", "awq/m.safetensors", "b.hgn"}},
-		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {X: /models/a.overlay.hgn}}", []string{"a.overlay.hgn", "b.hgn"}},
-		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {HALOGEN_VISION_TOWER: 1}}", []string{"b.hgn", vision}},
-		{"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {HALOGEN_VISION_TOWER: 0}}", []string{"b.hgn"}},
+		{
+			"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: hf://acme/toy/awq}",
+			[]string{"awq/config.json", "awq/m.safetensors", "b.hgn"},
+		},
+		{
+			"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {X: /models/a.overlay.hgn}}",
+			[]string{"a.overlay.hgn", "b.hgn"},
+		},
+		{
+			"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {HALOGEN_VISION_TOWER: 1}}",
+			[]string{"b.hgn", vision},
+		},
+		{
+			"halogen", "{path: hf://acme/toy/b.hgn, ngram_table: t, tokenizer: t, knobs: {HALOGEN_VISION_TOWER: 0}}",
+			[]string{"b.hgn"},
+		},
 		{"openai", "hf://acme/toy/awq", []string{"awq/config.json", "awq/m.safetensors"}},
-		{"openai", "hf://acme/toy", []string{"a.hgn", "a.overlay.hgn", "awq/config.json", "awq/m.safetensors", "b.hgn", "m.gguf", table, vision, "tokenizer/tokenizer.json"}},
+		{
+			"openai", "hf://acme/toy", []string{
+				"a.hgn", "a.overlay.hgn", "awq/config.json", "awq/m.safetensors", "b.hgn", "m.gguf", table, vision,
+				"tokenizer/tokenizer.json",
+			},
+		},
 		{"llama.cpp", "hf://acme/toy", []string{"m.gguf"}},
 	} {
-		server := hubtest.New(t, repository("a.hgn", "b.hgn", "a.overlay.hgn", table, vision, "tokenizer/tokenizer.json", "m.gguf", "awq/config.json", "awq/m.safetensors"))
+		server := hubtest.New(t, repository("a.hgn", "b.hgn", "a.overlay.hgn", table, vision,
+			"tokenizer/tokenizer.json", "m.gguf", "awq/config.json", "awq/m.safetensors"))
 		cfg, _ := expand(t, t.TempDir(), test.engine, "checkpoints: {one: "+test.checkpoint+"}")
 		require.NoError(t, cfg.Err())
 		local, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[0], nil)
 		require.NoError(t, err)
 		assert.False(t, IsRemote(local))
 		assert.True(t, exists(string(local.Path)))
-		assert.Equal(t, test.want, filesBelow(t, fmt.Sprintf("%s/models--acme--toy/snapshots/%040d", server.Cache, 1)), test.checkpoint)
+		assert.Equal(t, test.want, filesBelow(t, fmt.Sprintf("%s/models--acme--toy/snapshots/%040d", server.Cache, 1)),
+			test.checkpoint)
 	}
 }
 
@@ -118,7 +139,8 @@ func TestAnAbsentHubStopsOnlyWhatNeedsIt(t *testing.T) {
 	require.NoError(t, cfg.Err())
 	_, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[0], nil)
 	require.ErrorIs(t, err, hub.ErrUnreachable)
-	_, err = Expand(t.Context(), parse(t, t.TempDir(), "llama.cpp", "checkpoints: {all: 'hf://acme/toy/*'}"), forAll(formatsOf["llama.cpp"]))
+	_, err = Expand(t.Context(), parse(t, t.TempDir(), "llama.cpp", "checkpoints: {all: 'hf://acme/toy/*'}"),
+		forAll(formatsOf["llama.cpp"]))
 	require.ErrorIs(t, err, hub.ErrUnreachable)
 }
 
@@ -136,9 +158,13 @@ func TestFetchCorpus(t *testing.T) {
 	server := hubtest.New(t, map[string][]byte{"chat.jsonl": prose.Bytes(), "all.zip": archive.Bytes()})
 	site, sum := server.Site.URL+"/acme/toy/resolve/main/", config.Digest(store.DigestOf(prose.Bytes()))
 
-	for _, url := range []string{site + "chat.jsonl", "hf://datasets/acme/toy/chat.jsonl", site + "all.zip?download=true#wiki/test.raw"} {
-		cfg, text := &config.Config{Cache: config.Path(t.TempDir() + "/cache")}, config.Corpus{Path: config.Path(url), SHA256: sum}
-		_, err := FetchCorpus(t.Context(), cfg, config.Corpus{Path: text.Path, SHA256: config.Digest(strings.Repeat("a", 64))}, nil)
+	for _, url := range []string{
+		site + "chat.jsonl", "hf://datasets/acme/toy/chat.jsonl", site + "all.zip?download=true#wiki/test.raw",
+	} {
+		cfg := &config.Config{Cache: config.Path(t.TempDir() + "/cache")}
+		text := config.Corpus{Path: config.Path(url), SHA256: sum}
+		_, err := FetchCorpus(t.Context(), cfg,
+			config.Corpus{Path: text.Path, SHA256: config.Digest(strings.Repeat("a", 64))}, nil)
 		require.ErrorIs(t, err, hub.ErrCorrupt)
 		assert.ErrorContains(t, err, string(sum))
 		_, cached := CachedCorpus(cfg, text)
@@ -169,10 +195,15 @@ func TestFetchCorpus(t *testing.T) {
 	}
 
 	cfg := &config.Config{Cache: config.Path(t.TempDir())}
-	_, err = FetchCorpus(t.Context(), cfg, config.Corpus{Path: config.Path(site + "all.zip#wiki/test.txt"), SHA256: sum}, nil)
+	_, err = FetchCorpus(t.Context(), cfg,
+		config.Corpus{Path: config.Path(site + "all.zip#wiki/test.txt"), SHA256: sum}, nil)
 	assert.ErrorContains(t, err, `did you mean "wiki/test.raw"?`)
-	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool { w.WriteHeader(http.StatusForbidden); return true })
-	_, err = FetchCorpus(t.Context(), cfg, config.Corpus{Path: config.Path(site + "a.txt?key=secret"), SHA256: sum}, nil)
+	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		w.WriteHeader(http.StatusForbidden)
+		return true
+	})
+	_, err = FetchCorpus(t.Context(), cfg, config.Corpus{Path: config.Path(site + "a.txt?key=secret"), SHA256: sum},
+		nil)
 	require.ErrorIs(t, err, hub.ErrDenied)
 	assert.NotContains(t, err.Error(), "secret")
 }

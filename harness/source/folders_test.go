@@ -24,7 +24,10 @@ func TestAGlobGivesEachFolderOfSafetensorsOneRow(t *testing.T) {
 		require.NoError(t, os.Chtimes(filepath.Join(dir, folder), time.Time{}, time.Now().Add(-time.Hour)))
 	}
 	hubtest.New(t, repository(twoFolders...))
-	for _, paths := range []string{"ref: m, all: '*'", "ref: m/model.safetensors, all: '**/*.safetensors'", "ref: hf://acme/toy/m, all: 'hf://acme/toy/*'"} {
+	for _, paths := range []string{
+		"ref: m, all: '*'", "ref: m/model.safetensors, all: '**/*.safetensors'",
+		"ref: hf://acme/toy/m, all: 'hf://acme/toy/*'",
+	} {
 		cfg, _ := expand(t, dir, "vllm", "reference: ref\ncheckpoints: {"+paths+"}")
 		require.NoError(t, cfg.Err())
 		assert.Equal(t, []string{"ref", "AWQ"}, namesOf(cfg), paths)
@@ -38,5 +41,6 @@ func TestOnlyWhatAnEngineReadsOfARepositoryIsDownloaded(t *testing.T) {
 	local, err := Fetch(t.Context(), cfg, formatsOf[cfg.Engine], cfg.Checkpoints[0], nil)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"config.json", "model.safetensors", "tokenizer.json"}, filesBelow(t, string(local.Path)))
-	assert.EqualValues(t, store.DigestOf([]byte("model.safetensors")), local.HubSHA256[filepath.Join(string(local.Path), "model.safetensors")])
+	assert.EqualValues(t, store.DigestOf([]byte("model.safetensors")),
+		local.HubSHA256[filepath.Join(string(local.Path), "model.safetensors")])
 }

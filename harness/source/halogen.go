@@ -11,7 +11,9 @@ import (
 )
 
 // halogenSidecars lists the files that halogen picks up from beside the weights, and those that a knob names there.
-func halogenSidecars(snapshot *hub.Snapshot, weights string, checkpoint config.Checkpoint, knobs config.Knobs) []hub.File {
+func halogenSidecars(
+	snapshot *hub.Snapshot, weights string, checkpoint config.Checkpoint, knobs config.Knobs,
+) []hub.File {
 	folder, base := path.Split(weights)
 	wanted := slices.DeleteFunc(hgn.Sidecars(base), func(name string) bool {
 		return checkpoint.NgramTable != "" && name == hgn.TableName

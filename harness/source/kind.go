@@ -60,7 +60,8 @@ func isModelName(file string, format model.Format, formats []model.Format) bool 
 
 // notModels are the keys and values by which a GGUF file says that it only goes with a model.
 var notModels = [][2]string{
-	{gguf.KeyArchitecture, "clip"}, {"general.type", "mmproj"}, {"general.type", "adapter"}, {"general.type", "imatrix"},
+	{gguf.KeyArchitecture, "clip"}, {"general.type", "mmproj"}, {"general.type", "adapter"},
+	{"general.type", "imatrix"},
 	{gguf.KeyArchitecture, "eagle3"}, {gguf.KeyArchitecture, "dflash"}, {gguf.KeyArchitecture, "dflash-draft"},
 	{gguf.KeyArchitecture, "dspark"}, {gguf.KeyArchitecture, "gemma4-assistant"},
 }

@@ -10,12 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"census/harness/model/safetensors"
-
 	"github.com/bmatcuk/doublestar/v4"
 
 	"census/harness/model"
 	"census/harness/model/gguf"
+	"census/harness/model/safetensors"
 	"census/harness/source/ollama"
 )
 
@@ -54,7 +53,8 @@ func isGlob(name string) bool { return strings.ContainsAny(name, "*?[{") }
 
 // Escape makes a name match itself alone within a glob.
 func Escape(name string) string {
-	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`).Replace(name)
+	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}",
+		`\}`).Replace(name)
 }
 
 func localModel(path string) Model {
@@ -69,7 +69,8 @@ func localFolder(dir string, isTarget bool) Model {
 }
 
 // MatchLocal lists the models of the given formats that a glob matches. Any other path stands
-// for itself, be it there or not, and ollama://NAME for its file. What exists is never a pattern, whatever its name holds.
+// for itself, be it there or not, and ollama://NAME for its file.
+// What exists is never a pattern, whatever its name holds.
 func MatchLocal(pattern string, formats []model.Format) (Match, error) {
 	if ollama.IsAddress(pattern) {
 		file, err := ollama.Resolve(pattern)
@@ -86,7 +87,8 @@ func MatchLocal(pattern string, formats []model.Format) (Match, error) {
 		dir = filepath.Dir(dir)
 	}
 	rest, _ := filepath.Rel(dir, pattern)
-	if folder := safetensors.FolderOf(pattern); !isGlob(rest) && slices.Contains(formats, model.Safetensors) && exists(pattern) && IsSafetensors(folder) {
+	if folder := safetensors.FolderOf(pattern); !isGlob(rest) && slices.Contains(formats, model.Safetensors) &&
+		exists(pattern) && IsSafetensors(folder) {
 		return Match{Models: []Model{localFolder(folder, true)}}, nil
 	}
 	if !isGlob(rest) {
@@ -105,7 +107,8 @@ func matchIn(dir, rest string, formats []model.Format) (Match, error) {
 	found := Match{Glob: true, Notices: joinAdvice(append(pieces, names...))}
 	for _, name := range firstShards(names) {
 		match := localModel(filepath.Join(dir, name))
-		if folder := safetensors.FolderOf(match.Path); slices.Contains(formats, model.Safetensors) && IsSafetensors(folder) {
+		if folder := safetensors.FolderOf(match.Path); slices.Contains(formats, model.Safetensors) &&
+			IsSafetensors(folder) {
 			match = localFolder(folder, folder == dir)
 			if slices.ContainsFunc(found.Models, func(other Model) bool { return other.Path == folder }) {
 				continue

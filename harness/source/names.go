@@ -52,7 +52,8 @@ func stemOf(file string) stem {
 // Stem is a file's name without its folder, shard numbers and extension.
 func Stem(file string) string { return stemOf(file).text }
 
-// Tag is the quantisation in a file's own name, as llama.cpp spells it, or "". Of several it is the longest, and then the last.
+// Tag is the quantisation in a file's own name, as llama.cpp spells it, or "".
+// Of several it is the longest, and then the last.
 func Tag(file string) (tag string) {
 	for _, word := range stemOf(file).words {
 		if word.tag && len(word.text) >= len(tag) {

@@ -37,7 +37,9 @@ func MatchHub(snapshot *hub.Snapshot, pattern string, formats []model.Format) (M
 	case !isFolder && !isGlob(pattern):
 		return Match{}, missing
 	}
-	found, relation, typed := Match{Models: itself, Glob: !isFolder}, "matches", "hf://"+path.Join(snapshot.Address.Repo, pattern)
+	found := Match{Models: itself, Glob: !isFolder}
+	relation := "matches"
+	typed := "hf://" + path.Join(snapshot.Address.Repo, pattern)
 	if isFolder {
 		relation, pattern = "in", path.Join(Escape(pattern), "**")
 	}
@@ -134,7 +136,9 @@ func (e *expansion) cachedCommit(paths ...config.Path) string {
 
 func (e *expansion) matchOnHub(ctx context.Context, text string) (Match, error) {
 	if !hub.IsAddress(text) {
-		return Match{}, errors.New("a checkpoint is a local path or hf://owner/repo[@revision]/file, or ollama://NAME; download this one first")
+		return Match{}, errors.New(
+			"a checkpoint is a local path or hf://owner/repo[@revision]/file, or ollama://NAME; " +
+				"download this one first")
 	}
 	snapshot, address, err := e.list(ctx, text)
 	if err != nil {

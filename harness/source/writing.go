@@ -7,11 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"census/harness/model/safetensors"
-
 	"census/harness/model"
 	"census/harness/model/gguf"
 	"census/harness/model/hgn"
+	"census/harness/model/safetensors"
 )
 
 const (

@@ -26,5 +26,6 @@ func isOpenForWriting(file Model) bool {
 	if unix.Fstatfs(fd, &system) != nil {
 		return false
 	}
-	return system.Type != unix.NFS_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC && system.Type != unix.SMB2_SUPER_MAGIC
+	return system.Type != unix.NFS_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC &&
+		system.Type != unix.SMB2_SUPER_MAGIC
 }

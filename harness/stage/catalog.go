@@ -103,14 +103,17 @@ func (c Catalog) checkSections(cfg *config.Config) {
 			continue
 		}
 		hint := config.Suggest(typed, sections)
-		if i := slices.IndexFunc(c.Stages, func(stage Stage) bool { return slices.Contains(stage.Selectors, typed) }); i >= 0 {
+		if i := slices.IndexFunc(c.Stages, func(stage Stage) bool {
+			return slices.Contains(stage.Selectors, typed)
+		}); i >= 0 {
 			hint = fmt.Sprintf("its settings are under %q", sections[i])
 		}
 		cfg.Problemf("stages."+typed, "unknown key %q (%s)", typed, hint)
 	}
 }
 
-// checkMetrics reports the gates and tolerances that could never apply. possible has the stages that the engine can run.
+// checkMetrics reports the gates and tolerances that could never apply.
+// possible has the stages that the engine can run.
 func (c Catalog) checkMetrics(cfg *config.Config, possible Measures) {
 	metrics, measures := c.Metrics(), Measures{}
 	for _, stage := range c.Stages {
@@ -139,7 +142,8 @@ func (c Catalog) checkMetrics(cfg *config.Config, possible Measures) {
 		switch measured, known := measures[stage]; {
 		case stage == "":
 		case !known:
-			cfg.Problemf(setting, "unknown stage %q (%s)", stage, config.Suggest(string(stage), slices.Sorted(maps.Keys(measures))))
+			cfg.Problemf(setting, "unknown stage %q (%s)",
+				stage, config.Suggest(string(stage), slices.Sorted(maps.Keys(measures))))
 		case !measured.Has(metric):
 			cfg.Problemf(setting, "%s has no %s, so this gate would never apply; write %s alone", stage, metric, metric)
 		}

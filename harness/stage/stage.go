@@ -128,7 +128,8 @@ type Job struct {
 
 	// Measure fills in m.Result. An *evidence.Problem in its error decides the status.
 	Measure func(ctx context.Context, m *Measurement) error
-	// Outdated, if set, says why a result that an earlier release stored cannot be relied on, though its key still holds.
+	// Outdated, if set, says why a result that an earlier release stored cannot be relied on,
+	// though its key still holds.
 	Outdated func(stored *evidence.Result, readArtifact func(name string) ([]byte, error)) error
 	// Judge, if set, holds a result to what the config expects of it. It runs for reused
 	// results too, so changing an expectation never measures again.

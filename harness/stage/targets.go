@@ -12,10 +12,9 @@ import (
 )
 
 func (c Catalog) definition(name string) (engine.Definition, bool) {
-	i := slices.IndexFunc(
-		c.Engines,
-		func(definition engine.Definition) bool { return strings.EqualFold(definition.Name, name) },
-	)
+	i := slices.IndexFunc(c.Engines, func(definition engine.Definition) bool {
+		return strings.EqualFold(definition.Name, name)
+	})
 	if i < 0 {
 		return engine.Definition{}, false
 	}
@@ -28,7 +27,8 @@ func (c Catalog) Mixes(name string) bool {
 	return definition.Mixes
 }
 
-// Formats gives the kinds of file that each checkpoint's engine reads. An unknown engine reads all, so that the checks can go on.
+// Formats gives the kinds of file that each checkpoint's engine reads.
+// An unknown engine reads all, so that the checks can go on.
 func (c Catalog) Formats(cfg *config.Config) func(config.Checkpoint) []model.Format {
 	return func(checkpoint config.Checkpoint) (formats []model.Format) {
 		if definition, known := c.definition(cmp.Or(checkpoint.Engine, cfg.Engine)); known {
@@ -82,12 +82,8 @@ func (c Catalog) newTarget(cfg *config.Config, checkpoint config.Checkpoint, run
 	}
 	definition, known := c.definition(view.Engine)
 	if !known {
-		cfg.Problemf(
-			prefix+"engine",
-			"unknown engine %q (%s)",
-			view.Engine,
-			config.Suggest(view.Engine, c.engineNames(false)),
-		)
+		cfg.Problemf(prefix+"engine", "unknown engine %q (%s)",
+			view.Engine, config.Suggest(view.Engine, c.engineNames(false)))
 		return target
 	}
 	if top, known := c.definition(cfg.Engine); known && checkpoint.Engine != "" && (!top.Mixes || !definition.Mixes) {
@@ -99,11 +95,8 @@ func (c Catalog) newTarget(cfg *config.Config, checkpoint config.Checkpoint, run
 	if native, runsOnHost := target.Engine.(engine.Native); runsOnHost {
 		target.Parts = native.Programs
 	} else if view.Runtime == config.Host {
-		cfg.Problemf(
-			prefix+"runtime",
-			"engine %s exists only as an image; remove this, and name the `image`",
-			target.Name,
-		)
+		cfg.Problemf(prefix+"runtime", "engine %s exists only as an image; remove this, and name the `image`",
+			target.Name)
 	}
 	return target
 }

@@ -91,7 +91,8 @@ func (s *Settings) check(cfg *config.Config, remote bool) {
 	case !known:
 		cfg.Problemf("stages.api.reload_to", "no checkpoint is called %q; name one under `checkpoints`", s.ReloadTo)
 	case second.Path.Remote():
-		cfg.Problemf("stages.api.reload_to", "a server cannot load %q from the Hub; name a checkpoint with a local path", s.ReloadTo)
+		cfg.Problemf("stages.api.reload_to",
+			"a server cannot load %q from the Hub; name a checkpoint with a local path", s.ReloadTo)
 	}
 	if slices.ContainsFunc(s.Accept, func(number int) bool { return number < 1 || number > len(checks) }) {
 		cfg.Problemf("stages.api.accept", "list checks by their numbers, from 1 to %d", len(checks))
@@ -123,7 +124,8 @@ func survivalOf(results []evidence.Check) evidence.Check {
 }
 
 func problemOf(results []evidence.Check, failed []int) *evidence.Problem {
-	problem := evidence.Problemf(evidence.CauseChecksFailed, "the server failed checks [%s]", display.Numbers(failed, ", "))
+	problem := evidence.Problemf(evidence.CauseChecksFailed, "the server failed checks [%s]",
+		display.Numbers(failed, ", "))
 	switch survival := survivalOf(results); {
 	case survival.Outcome == evidence.Fail:
 		problem.Message += ": " + survival.Detail
@@ -159,7 +161,8 @@ func (s Settings) judge(result *evidence.Result, entry *evidence.Entry) {
 	if survivalOf(result.Checks).Detail == noRoute {
 		return // a server that is already dead fails hardly any check, because hardly any applies
 	}
-	entry.Notices = append(entry.Notices, fmt.Sprintf("stages.api.accept covers %d of the %d failed checks", len(failed)-len(left), len(failed)))
+	entry.Notices = append(entry.Notices,
+		fmt.Sprintf("stages.api.accept covers %d of the %d failed checks", len(failed)-len(left), len(failed)))
 	entry.Metrics = maps.Clone(entry.Metrics)
 	entry.Metrics[evidence.ChecksFailed] = float64(len(left))
 	entry.Problem = problemOf(result.Checks, left)

@@ -32,11 +32,14 @@ const (
 func knowing(t *testing.T, width int) func(*stage.Measurement) {
 	t.Helper()
 	const notAToy = 20_000 // words, which at this width make over a million parameters
-	path, err := toy.NewRandom(toy.Shape{Layers: 1, Width: width}, toy.Options{Vocabulary: notAToy}).Write(filepath.Join(t.TempDir(), "m"))
+	path, err := toy.NewRandom(toy.Shape{Layers: 1, Width: width},
+		toy.Options{Vocabulary: notAToy}).Write(filepath.Join(t.TempDir(), "m"))
 	require.NoError(t, err)
 	return func(m *stage.Measurement) {
 		m.Files = []model.File{{Role: evidence.RoleWeights, Path: path}}
-		m.Result.Subject.Files = []evidence.File{{Role: evidence.RoleWeights, Name: "m.gguf", SHA256: fileDigest, Bytes: fileBytes}}
+		m.Result.Subject.Files = []evidence.File{
+			{Role: evidence.RoleWeights, Name: "m.gguf", SHA256: fileDigest, Bytes: fileBytes},
+		}
 	}
 }
 
@@ -122,7 +125,8 @@ func TestEveryCheckFindsItsFault(t *testing.T) {
 	} {
 		covered[c.number] = true
 		t.Run(fmt.Sprint(c.number, " ", c.fault, c.metadata), func(t *testing.T) {
-			got := (&servertest.Server{Context: 512, Fault: c.fault, Metadata: c.metadata}).Start(t).Measure(t, Stage, withReload, file)
+			got := (&servertest.Server{Context: 512, Fault: c.fault, Metadata: c.metadata}).Start(t).Measure(t, Stage,
+				withReload, file)
 			var flagged []int
 			for i, check := range got.Checks {
 				if check.Outcome == fail || check.Outcome == warning {
@@ -133,7 +137,8 @@ func TestEveryCheckFindsItsFault(t *testing.T) {
 			check := got.Checks[c.number-1]
 			assert.Equal(t, c.want, check.Outcome, check.Detail)
 			assert.NotEmpty(t, check.Request)
-			assert.Equal(t, len(failedChecks(got.Checks)) > 0, got.Status == evidence.Failed, "only a failure fails the stage")
+			assert.Equal(t, len(failedChecks(got.Checks)) > 0, got.Status == evidence.Failed,
+				"only a failure fails the stage")
 		})
 	}
 	assert.Len(t, covered, len(checks))
@@ -161,7 +166,9 @@ func TestARunningServerIsReloadedOnlyOnRequest(t *testing.T) {
 }
 
 func TestAnUnknownModelUnderTestIsAnError(t *testing.T) {
-	got := new(servertest.Server).Start(t).Measure(t, Stage, "", func(m *stage.Measurement) { m.Checkpoint.Model = "typo" })
+	got := new(servertest.Server).Start(t).Measure(t, Stage, "", func(m *stage.Measurement) {
+		m.Checkpoint.Model = "typo"
+	})
 	assert.Equal(t, evidence.Error, got.Status)
 	assert.ErrorContains(t, got.Err, `one model, "stand-in", and not "typo"`)
 }
@@ -201,7 +208,8 @@ func TestCosineDrift(t *testing.T) {
 	reference := new(servertest.Server).Start(t).Measure(t, Stage, "")
 	assert.NotContains(t, reference.Metrics, evidence.CosineDrift)
 	against := func(m *stage.Measurement) {
-		m.Input, m.ReadInput = reference.Result, func(name string) ([]byte, error) { return reference.Attached[name], nil }
+		m.Input = reference.Result
+		m.ReadInput = func(name string) ([]byte, error) { return reference.Attached[name], nil }
 	}
 	drift := func(fault string) evidence.Metrics {
 		return (&servertest.Server{Fault: fault}).Start(t).Measure(t, Stage, "", against).Metrics
@@ -214,7 +222,8 @@ func TestCosineDrift(t *testing.T) {
 	var vectors [][]float64
 	require.NoError(t, json.Unmarshal(reference.Attached[artifactEmbeddings], &vectors))
 	sum := floats.Sum(slices.Concat(vectors...))
-	assert.InDelta(t, 1-sum/math.Sqrt(servertest.Width)/float64(len(vectors)), drift("all vectors alike")[evidence.CosineDrift], 1e-9)
+	assert.InDelta(t, 1-sum/math.Sqrt(servertest.Width)/float64(len(vectors)),
+		drift("all vectors alike")[evidence.CosineDrift], 1e-9)
 }
 
 func TestBadSettings(t *testing.T) {
@@ -225,7 +234,8 @@ func TestBadSettings(t *testing.T) {
 }
 
 func TestAReloadFromTheHubIsRefused(t *testing.T) {
-	cfg, err := config.Parse("census.yaml", []byte("engine: llama.cpp\nimage: i\ncache: c\ncheckpoints: {b: 'hf://owner/repo/b.gguf'}"))
+	cfg, err := config.Parse("census.yaml",
+		[]byte("engine: llama.cpp\nimage: i\ncache: c\ncheckpoints: {b: 'hf://owner/repo/b.gguf'}"))
 	require.NoError(t, err)
 	(&Settings{ReloadTo: "b", RequestTimeout: 1}).check(cfg, false)
 	assert.ErrorContains(t, cfg.Err(), "local path")

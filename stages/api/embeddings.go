@@ -27,7 +27,8 @@ const (
 var sampleTexts = []string{
 	"The kettle is boiling.",
 	"Interest rates rose for the third time this year.",
-	"A glacier carves its valley over thousands of years, and leaves boulders far from the mountain that they came from.",
+	"A glacier carves its valley over thousands of years, and leaves boulders far from the mountain that " +
+		"they came from.",
 }
 
 // embedded is a reply of the embeddings route. Pointers tell an absent field from a zero.
@@ -100,7 +101,8 @@ func (s *suite) embeddingShape(ctx context.Context) finding {
 	for _, text := range sampleTexts[1:] {
 		s.singles = append(s.singles, s.embed(ctx, embeddingsPath, text))
 	}
-	if item := e.Data[0]; e.Object != "list" || e.Model == nil || e.Usage == nil || item.Object != "embedding" || item.Index == nil || *item.Index != 0 {
+	if item := e.Data[0]; e.Object != "list" || e.Model == nil || e.Usage == nil || item.Object != "embedding" ||
+		item.Index == nil || *item.Index != 0 {
 		return e.fail("one of object, model, usage, data[0].object and data[0].index is missing or wrong")
 	}
 	return e.pass("%d numbers", len(e.vectors[0]))
@@ -133,7 +135,8 @@ func (s *suite) oneWidth(context.Context) finding {
 	projects := func(t gguf.Tensor) bool {
 		return strings.HasPrefix(t.Name, "dense_") || strings.HasPrefix(t.Name, "cls.")
 	}
-	if s.header == nil || s.header.Metadata.Arch("embedding_length_out").Exists() || slices.ContainsFunc(s.header.Tensors, projects) {
+	if s.header == nil || s.header.Metadata.Arch("embedding_length_out").Exists() ||
+		slices.ContainsFunc(s.header.Tensors, projects) {
 		return long.pass("%d numbers", width)
 	}
 	if declared, known := s.header.Metadata.Arch("embedding_length").Int(); known && declared != int64(width) {
@@ -155,7 +158,9 @@ func (s *suite) batchMatchesSingles(context.Context) finding {
 		}
 		index, vector := *item.Index, s.batch.vectors[place]
 		own := cosine(vector, s.singles[index].vectors[0])
-		nearer := slices.ContainsFunc(s.singles, func(other embedded) bool { return cosine(vector, other.vectors[0]) > own })
+		nearer := slices.ContainsFunc(s.singles, func(other embedded) bool {
+			return cosine(vector, other.vectors[0]) > own
+		})
 		if nearer || own < leastBatchCosine {
 			return s.batch.fail("item %d is not that text's vector when sent alone (cosine %.6f)", index, own)
 		}
@@ -192,7 +197,8 @@ func (s *suite) routesAgree(ctx context.Context) finding {
 func (s *suite) emptyInput(ctx context.Context) finding {
 	var found []finding
 	for _, input := range []string{`""`, `["a",""]`, `[]`} {
-		_, f := s.expectRefusal(ctx, s.embeddingRequest(embeddingsPath, json.RawMessage(input)), "input "+input, evidence.Fail)
+		_, f := s.expectRefusal(ctx, s.embeddingRequest(embeddingsPath, json.RawMessage(input)), "input "+input,
+			evidence.Fail)
 		found = append(found, f)
 	}
 	return joined(found)
@@ -210,7 +216,8 @@ func (s *suite) embeddingUsage(context.Context) finding {
 	case usage == nil || usage.Prompt <= 0:
 		return s.batch.fail("usage.prompt_tokens is missing or zero")
 	case usage.Prompt != sum || usage.Total != sum:
-		return s.batch.warn("prompt_tokens is %d and total_tokens %d, but the texts alone add up to %d", usage.Prompt, usage.Total, sum)
+		return s.batch.warn("prompt_tokens is %d and total_tokens %d, but the texts alone add up to %d",
+			usage.Prompt, usage.Total, sum)
 	}
 	return s.batch.pass("%d tokens", sum)
 }

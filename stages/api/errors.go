@@ -83,7 +83,10 @@ func (s *suite) errorShapes(context.Context) []finding {
 	for _, x := range s.refusals {
 		var body struct{ Error map[string]any }
 		err := json.Unmarshal(x.Body, &body)
-		missing := slices.DeleteFunc([]string{"type", "param", "code"}, func(key string) bool { _, has := body.Error[key]; return has })
+		missing := slices.DeleteFunc([]string{"type", "param", "code"}, func(key string) bool {
+			_, has := body.Error[key]
+			return has
+		})
 		switch message, _ := body.Error["message"].(string); {
 		case err != nil || message == "":
 			found = append(found, x.fail("a body is not JSON with an error.message"))

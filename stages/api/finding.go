@@ -34,7 +34,8 @@ func (f finding) softened() finding {
 }
 
 func severity(f finding) int {
-	return slices.Index([]evidence.Outcome{evidence.NotApplicable, evidence.Pass, evidence.Warning, evidence.Fail}, f.outcome)
+	return slices.Index([]evidence.Outcome{evidence.NotApplicable, evidence.Pass, evidence.Warning, evidence.Fail},
+		f.outcome)
 }
 
 // worst is the first of the most severe findings.
@@ -72,8 +73,11 @@ func summarise(name string, findings []finding) evidence.Check {
 		}
 	}
 	const shownBytes = 1000
-	request := fmt.Sprintf("%s %s %s", decisive.request.Method, decisive.request.Path, abridge(string(decisive.request.Body), shownBytes))
-	return evidence.Check{Name: name, Outcome: decisive.outcome, Detail: strings.Join(details, "; "), Request: strings.TrimSpace(request)}
+	request := fmt.Sprintf("%s %s %s", decisive.request.Method, decisive.request.Path,
+		abridge(string(decisive.request.Body), shownBytes))
+	return evidence.Check{
+		Name: name, Outcome: decisive.outcome, Detail: strings.Join(details, "; "), Request: strings.TrimSpace(request),
+	}
 }
 
 // abridge leaves out the middle of a text that is over limit bytes.
@@ -82,5 +86,6 @@ func abridge(text string, limit int) string {
 		return text
 	}
 	kept := limit / 3
-	return strings.ToValidUTF8(fmt.Sprintf("%s[%d bytes left out]%s", text[:kept], len(text)-2*kept, text[len(text)-kept:]), "")
+	return strings.ToValidUTF8(fmt.Sprintf("%s[%d bytes left out]%s",
+		text[:kept], len(text)-2*kept, text[len(text)-kept:]), "")
 }

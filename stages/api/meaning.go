@@ -14,10 +14,22 @@ import (
 
 // triples are an anchor, the same thing in other words, and something else.
 var triples = [][3]string{
-	{"The doctor told him to rest for a week.", "His physician advised seven days in bed.", "The bridge is made of steel cables."},
-	{"Prices in the shops keep going up.", "Groceries become more expensive every month.", "An owl hunts silently at night."},
-	{"The puppy chased a ball across the lawn.", "A young dog ran after its toy on the grass.", "Parliament passed the budget on Tuesday."},
-	{"Heavy rain flooded the streets.", "A downpour left the roads under water.", "She plays the violin in an orchestra."},
+	{
+		"The doctor told him to rest for a week.", "His physician advised seven days in bed.",
+		"The bridge is made of steel cables.",
+	},
+	{
+		"Prices in the shops keep going up.", "Groceries become more expensive every month.",
+		"An owl hunts silently at night.",
+	},
+	{
+		"The puppy chased a ball across the lawn.", "A young dog ran after its toy on the grass.",
+		"Parliament passed the budget on Tuesday.",
+	},
+	{
+		"Heavy rain flooded the streets.", "A downpour left the roads under water.",
+		"She plays the violin in an orchestra.",
+	},
 	{"My laptop will not start.", "I cannot get this computer to boot.", "Fresh basil goes well with tomatoes."},
 }
 
@@ -77,7 +89,9 @@ func recordDrift(m *stage.Measurement, vectors [][]float64) error {
 	if err := m.AttachJSON(artifactEmbeddings, vectors, false); err != nil {
 		return err
 	}
-	if m.Input == nil || !slices.ContainsFunc(m.Input.Artifacts, func(a evidence.Artifact) bool { return a.Name == artifactEmbeddings }) {
+	if m.Input == nil || !slices.ContainsFunc(m.Input.Artifacts, func(a evidence.Artifact) bool {
+		return a.Name == artifactEmbeddings
+	}) {
 		return nil
 	}
 	content, err := m.ReadInput(artifactEmbeddings)

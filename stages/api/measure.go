@@ -52,7 +52,8 @@ func (e examiner) measure(ctx context.Context, m *stage.Measurement) error {
 	}
 	failed := failedChecks(m.Result.Checks)
 	if !generates && vectors == nil && len(failed) == 0 {
-		return evidence.Problemf(evidence.CauseBadOutput, "the server neither generates nor embeds: %s", m.Result.Checks[controlCheck-1].Detail).
+		return evidence.Problemf(evidence.CauseBadOutput, "the server neither generates nor embeds: %s",
+			m.Result.Checks[controlCheck-1].Detail).
 			Then("check the model's name and server.api_key")
 	}
 	if e.settings.Embeddings && vectors == nil {

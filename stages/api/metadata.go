@@ -90,7 +90,9 @@ func (s *suite) metadataIsTrue(ctx context.Context) finding {
 		}
 	}
 	word := func(field, said string, truths ...string) {
-		if said != "" && !slices.ContainsFunc(truths, func(truth string) bool { return strings.EqualFold(said, truth) }) {
+		if said != "" && !slices.ContainsFunc(truths, func(truth string) bool {
+			return strings.EqualFold(said, truth)
+		}) {
 			untrue = append(untrue, fmt.Sprintf("%s is %s, not %q", field, s.quote(said), truths[0]))
 		}
 	}
@@ -177,7 +179,8 @@ func (s *suite) loadedAgrees(ctx context.Context) finding {
 		return x.skip("no route says whether a model is loaded")
 	}
 	for _, r := range newRoutes() {
-		if tried := s.send(ctx, s.request(r, r.prompt, chat.Body{"max_tokens": 1})); s.generation && !tried.absent() && !tried.barred() {
+		if tried := s.send(ctx, s.request(r, r.prompt, chat.Body{"max_tokens": 1})); s.generation && !tried.absent() &&
+			!tried.barred() {
 			loaded[r.path] = tried.OK()
 		}
 	}

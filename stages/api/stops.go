@@ -104,7 +104,8 @@ func (s *suite) absentStop(ctx context.Context, r *route) finding {
 
 func (s *suite) stopOnLastToken(ctx context.Context, r *route) finding {
 	budget := 1 + sort.Search(controlTokens, func(i int) bool {
-		return s.gone() || strings.Contains(s.generate(ctx, r, r.prompt, chat.Body{"max_tokens": i + 1}).Text, r.earlier)
+		return s.gone() ||
+			strings.Contains(s.generate(ctx, r, r.prompt, chat.Body{"max_tokens": i + 1}).Text, r.earlier)
 	})
 	if budget > controlTokens {
 		return skip("no budget ends on the stop string")

@@ -139,7 +139,9 @@ func (x exchange) harmed(input string) finding {
 }
 
 // expectRefusal sends bad input. If the server takes it, the outcome is taken; if it breaks, always a failure.
-func (s *suite) expectRefusal(ctx context.Context, request chat.Request, input string, taken evidence.Outcome) (exchange, finding) {
+func (s *suite) expectRefusal(
+	ctx context.Context, request chat.Request, input string, taken evidence.Outcome,
+) (exchange, finding) {
 	x, sent := s.sendBad(ctx, request, input)
 	if !sent {
 		return x, skip(stopped)

@@ -72,8 +72,10 @@ func TestEveryWayOfNoLongerServingIsSeen(t *testing.T) {
 		"/v1/embeddings then got status 404":           {Poison: `"input":""`, Kills: "/v1/embeddings"},
 		"/v1/completions then gave no finished answer": {Poison: emptyPrompt, Fault: "aborts once poisoned"},
 		"after a prompt past the context in check 26":  {Fault: "dies of a long prompt"},
-		"a request that had worked before":             {Poison: emptyPrompt, Fault: "gives only short answers once poisoned"},
-		"on valid requests, by check 21":               {Poison: "Answer with one word"},
+		"a request that had worked before": {
+			Poison: emptyPrompt, Fault: "gives only short answers once poisoned",
+		},
+		"on valid requests, by check 21": {Poison: "Answer with one word"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()

@@ -6,11 +6,10 @@ import (
 	"errors"
 	"strconv"
 
-	"census/harness/model"
-
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/model"
 	"census/harness/stage"
 )
 
@@ -66,7 +65,8 @@ func newJob(request stage.Request, cand *stage.Job, settings Settings) (*stage.J
 		return nil, nil
 	}
 	if model.FormatAt(string(reference.Path)) == model.Pack {
-		return nil, errors.New("explain puts the reference's tensors back, and a pack has none; name its file as the reference")
+		return nil, errors.New(
+			"explain puts the reference's tensors back, and a pack has none; name its file as the reference")
 	}
 	protocol, err := explainer.ExplainProtocol(cand.Checkpoint)
 	if err != nil {

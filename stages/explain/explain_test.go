@@ -41,11 +41,8 @@ func newRig(t *testing.T, h *testhost.Host, build int, options toy.Options) *rig
 	require.NoError(t, err)
 	r.quantise(source, "base.gguf", "F16")
 	r.quantise("base.gguf", "sound.gguf", "Q8_0")
-	r.Planter, err = faults.Open(
-		testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)),
-		r.Path("base.gguf"),
-		r.Path("sound.gguf"),
-	)
+	r.Planter, err = faults.Open(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), r.Path("base.gguf"),
+		r.Path("sound.gguf"))
 	require.NoError(t, err)
 	r.Host.Write("corpus.txt", corpus.Text[:1100])
 	return r
@@ -183,11 +180,8 @@ func TestLossesThatAreNoTensorsFault(t *testing.T) {
 	assert.Contains(t, found["rope"].Summary, "with the reference's llama.rope.freq_base, ")
 	assert.Empty(t, found["rope"].Culprits)
 	assert.Contains(t, found["cache"].Summary, "The cause is a setting, not a weight: with the reference's knobs, ")
-	assert.Empty(
-		t,
-		r.Run("grep", "-rl", "--include=*.json", r.Dir, "results").Stdout,
-		"a result names a folder of this host",
-	)
+	assert.Empty(t, r.Run("grep", "-rl", "--include=*.json", r.Dir, "results").Stdout,
+		"a result names a folder of this host")
 }
 
 func TestAWholeCensusExplainsOnlyWhatFailsAKLGate(t *testing.T) {

@@ -35,18 +35,24 @@ func (b battery) plan(grid engine.RetrievalRequest) evidence.Fields {
 }
 
 // retrieve goes from the deepest prompts down, so that a depth that cannot work fails first.
-func (b battery) retrieve(ctx context.Context, m *stage.Measurement, grid engine.RetrievalRequest) ([]evidence.Case, []evidence.Answer, error) {
+func (b battery) retrieve(
+	ctx context.Context, m *stage.Measurement, grid engine.RetrievalRequest,
+) ([]evidence.Case, []evidence.Answer, error) {
 	deepest, budget := slices.Max(grid.Depths), cmp.Or(grid.MaxTokens, defaultMaxTokens)
 	room := min(budget, haystack.ShortAnswer)
 	filler, err := readFiller(grid.Corpus, deepest)
 	if err != nil {
 		return nil, nil, err
 	}
-	client, err := chat.Open(ctx, m.Session, b.server, engine.ServeRequest{Context: deepest + room, Spare: budget - room})
+	client, err := chat.Open(ctx, m.Session, b.server,
+		engine.ServeRequest{Context: deepest + room, Spare: budget - room})
 	if err != nil {
 		return nil, nil, nameDepth(err, deepest, room)
 	}
-	r := run{asker: haystack.Asker{Client: client}, budget: budget, total: len(grid.Depths) * len(grid.Positions) * len(haystack.Doors)}
+	r := run{
+		asker: haystack.Asker{Client: client}, budget: budget,
+		total: len(grid.Depths) * len(grid.Positions) * len(haystack.Doors),
+	}
 	repeats := false
 	for _, depth := range slices.Backward(grid.Depths) {
 		for turn := range grid.Positions {
@@ -133,7 +139,10 @@ func (r *run) search(ctx context.Context, h *haystack.Haystack, name string, dep
 		if err != nil {
 			return err
 		}
-		c := evidence.Case{Name: name + "/" + needle.Door, Haystack: name, Depth: depth, Position: needle.Position, Outcome: answer.Outcome}
+		c := evidence.Case{
+			Name: name + "/" + needle.Door, Haystack: name, Depth: depth, Position: needle.Position,
+			Outcome: answer.Outcome,
+		}
 		r.cases = append(r.cases, c)
 		r.answers = append(r.answers, evidence.Answer{Case: c.Name, Want: needle.Code, Got: answer.Text})
 	}
@@ -151,7 +160,8 @@ func nameDepth(err error, depth, room int) error {
 			Then("keep stages.niah.depths at or below %d", past.Limit-room)
 	}
 	if short, ok := errors.AsType[*haystack.TooShortError](err); ok {
-		return evidence.Problemf(evidence.CauseBadInput, "depth %d is %v", depth, short).Then("raise it in stages.niah.depths")
+		return evidence.Problemf(evidence.CauseBadInput, "depth %d is %v", depth, short).
+			Then("raise it in stages.niah.depths")
 	}
 	bySize := []evidence.Cause{evidence.CauseBadInput, evidence.CauseOutOfMemory, evidence.CauseNotFinite}
 	if problem, ok := errors.AsType[*evidence.Problem](err); ok && slices.Contains(bySize, problem.Cause) {

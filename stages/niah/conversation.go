@@ -94,8 +94,7 @@ func (c *composer) readTemplate(ctx context.Context) error {
 		var found bool
 		if before[i], text, found = strings.Cut(text, mark); !found {
 			c.Noticef(
-				"the checkpoint has no chat template that takes questions and answers, so the haystacks are plain text",
-			)
+				"the checkpoint has no chat template that takes questions and answers, so the haystacks are plain text")
 			c.opening, c.handover, c.next = "", "\nAnswer: ", "\n\n"
 			return nil
 		}

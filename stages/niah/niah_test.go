@@ -55,7 +55,8 @@ func TestMissesFollowThePosition(t *testing.T) {
 	got := (&servertest.Server{Tokenizes: true, Reach: 1000}).Start(t).Measure(t, Stage, oneDepth)
 	require.NoError(t, got.Err)
 	for _, c := range got.Cases {
-		assert.Equal(t, map[bool]evidence.Retrieval{true: evidence.Hit, false: evidence.Miss}[c.Position == 0.95], c.Outcome, c.Name)
+		assert.Equal(t, map[bool]evidence.Retrieval{true: evidence.Hit, false: evidence.Miss}[c.Position == 0.95],
+			c.Outcome, c.Name)
 	}
 	assert.InDelta(t, 1.0/3, got.Metrics[evidence.HitRate], 1e-9)
 }
@@ -74,7 +75,8 @@ func TestAModelThatThinksGetsItsTokens(t *testing.T) {
 }
 
 func TestAModelThatLoopsGetsNoMore(t *testing.T) {
-	got := (&servertest.Server{Tokenizes: true, Fault: "loops"}).Start(t).Measure(t, Stage, "stages: {niah: {depths: [512]}}")
+	got := (&servertest.Server{Tokenizes: true, Fault: "loops"}).Start(t).Measure(t, Stage,
+		"stages: {niah: {depths: [512]}}")
 	var answers []evidence.Answer
 	require.NoError(t, json.Unmarshal(got.Attached[evidence.ArtifactAnswers], &answers))
 	assert.Len(t, answers[0].Got, 32*len(" and so"))
@@ -113,14 +115,19 @@ func TestFillerIsTheFirstPlainCorpus(t *testing.T) {
 }
 
 func TestWordsAndProtocol(t *testing.T) {
-	jobs, _ := servertest.Plan(t, Stage, "http://127.0.0.1:1", "stages: {niah: {depths: [8k, 512, 512], positions: [0.9, 0.1]}}")
+	jobs, _ := servertest.Plan(t, Stage, "http://127.0.0.1:1",
+		"stages: {niah: {depths: [8k, 512, 512], positions: [0.9, 0.1]}}")
 	assert.Equal(t, []string{"all", "niah", "niah-cur"}, jobs[0].Selectors)
 	assert.Equal(t, []string{"all", "niah", "niah-new"}, jobs[1].Selectors)
-	assert.Equal(t, evidence.Fields{"battery": batteryVersion, "depths": "512,8192", "positions": "0.1,0.9", "max_tokens": "4096"}, jobs[1].Protocol)
+	assert.Equal(t, evidence.Fields{
+		"battery": batteryVersion, "depths": "512,8192", "positions": "0.1,0.9", "max_tokens": "4096",
+	}, jobs[1].Protocol)
 }
 
 func TestBadSettings(t *testing.T) {
-	for _, setting := range []string{"depths: []", "depths: [0]", "depths: [1000m]", "positions: []", "positions: [50]", "max_tokens: 0"} {
+	for _, setting := range []string{
+		"depths: []", "depths: [0]", "depths: [1000m]", "positions: []", "positions: [50]", "max_tokens: 0",
+	} {
 		_, cfg := servertest.Plan(t, Stage, "http://127.0.0.1:1", "stages: {niah: {"+setting+"}}")
 		assert.ErrorContains(t, cfg.Err(), "census.yaml:6: stages.niah."+setting[:5], setting)
 	}
@@ -141,7 +148,8 @@ func TestLongRepliesThatEndAreNotEndless(t *testing.T) {
 		got := server.Start(t).Measure(t, Stage, "stages: {niah: {depths: [512]}}")
 		assert.Equal(t, &evidence.Replies{Asked: 9}, got.Replies, name)
 	}
-	got := (&servertest.Server{Thinks: 600}).Start(t).Measure(t, Stage, "stages: {niah: {depths: [512], max_tokens: 300}}")
+	got := (&servertest.Server{Thinks: 600}).Start(t).Measure(t, Stage,
+		"stages: {niah: {depths: [512], max_tokens: 300}}")
 	assert.Zero(t, got.Replies.Endless, "a small budget cut its thinking short")
 }
 
@@ -151,11 +159,18 @@ func TestAnAnswerThatListsEveryCodeIsAMiss(t *testing.T) {
 }
 
 func TestAnEarlierReleasesResultHoldsOnlyIfItsAnswersShowIt(t *testing.T) {
-	stored := &evidence.Result{Cases: []evidence.Case{{Name: "a", Outcome: evidence.Hit}, {Name: "b", Outcome: evidence.Miss}}}
-	for said, holds := range map[string]bool{"It is 111111.": true, "111111 or 222222": false, "111111" + strings.Repeat(" and so", 30): false} {
-		answers, err := json.Marshal([]evidence.Answer{{Case: "a", Want: "111111", Got: said}, {Case: "b", Want: "222222", Got: "No idea."}})
+	stored := &evidence.Result{
+		Cases: []evidence.Case{{Name: "a", Outcome: evidence.Hit}, {Name: "b", Outcome: evidence.Miss}},
+	}
+	for said, holds := range map[string]bool{
+		"It is 111111.": true, "111111 or 222222": false, "111111" + strings.Repeat(" and so", 30): false,
+	} {
+		answers, err := json.Marshal([]evidence.Answer{
+			{Case: "a", Want: "111111", Got: said}, {Case: "b", Want: "222222", Got: "No idea."},
+		})
 		require.NoError(t, err)
-		assert.Equal(t, holds, battery{}.outdated(stored, func(string) ([]byte, error) { return answers, nil }) == nil, said)
+		assert.Equal(t, holds, battery{}.outdated(stored, func(string) ([]byte, error) { return answers, nil }) == nil,
+			said)
 	}
 	assert.Error(t, battery{}.outdated(stored, func(string) ([]byte, error) { return nil, os.ErrNotExist }))
 }

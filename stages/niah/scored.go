@@ -23,9 +23,9 @@ type scored struct {
 }
 
 func (s scored) newJob() *stage.Job {
-	protocol := s.scorer.Protocol.With(
-		evidence.Fields{"battery": scoredVersion, "haystacks": strconv.Itoa(int(s.settings.Haystacks))},
-	)
+	protocol := s.scorer.Protocol.With(evidence.Fields{
+		"battery": scoredVersion, "haystacks": strconv.Itoa(int(s.settings.Haystacks)),
+	})
 	return &stage.Job{Stage: evidence.StageNiah, Needs: stage.NeedsGPU, Protocol: protocol, Measure: s.measure}
 }
 

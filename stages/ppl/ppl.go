@@ -35,7 +35,8 @@ type Settings struct {
 var Stage = stage.Stage{
 	Section: section, Settings: Settings{}, Selectors: []string{selectRef, selectCand}, Plan: plan,
 	Measures: stage.Measures{
-		evidence.StageRef: evidence.Describe(evidence.PPL, evidence.NLL, evidence.Positions), evidence.StageCand: compared, evidence.StageFloor: compared,
+		evidence.StageRef:  evidence.Describe(evidence.PPL, evidence.NLL, evidence.Positions),
+		evidence.StageCand: compared, evidence.StageFloor: compared,
 	},
 }
 
@@ -91,8 +92,9 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 func (p *planner) addScorer(target *stage.Target) error {
 	scorer, scores := target.Engine.(engine.Scorer)
 	if !scores {
-		refusal := fmt.Errorf("engine %s cannot measure perplexity or KL, because the OpenAI routes give no probabilities "+
-			"for a prompt's tokens; use engine llama.cpp or halogen", target.Name)
+		refusal := fmt.Errorf(
+			"engine %s cannot measure perplexity or KL, because the OpenAI routes give no probabilities "+
+				"for a prompt's tokens; use engine llama.cpp or halogen", target.Name)
 		if _, listed := p.Config.Stages[section]; listed && target.Engine != nil {
 			p.Config.Problemf("stages.ppl", "%v", refusal)
 		}
@@ -108,7 +110,9 @@ func (p *planner) newJob(
 	kind evidence.Stage, selector string, checkpoint config.Checkpoint, corpus *config.Corpus, input *stage.Job,
 ) *stage.Job {
 	scorer := p.scorers[p.Target(checkpoint)]
-	request := engine.ScoreRequest{Worst: int(p.settings.Worst), Reference: input == nil, OtherBatch: kind == evidence.StageFloor}
+	request := engine.ScoreRequest{
+		Worst: int(p.settings.Worst), Reference: input == nil, OtherBatch: kind == evidence.StageFloor,
+	}
 	if p.Quick && kind == evidence.StageCand {
 		request.StopOn = judge.GatesFor(p.Config.Gates, kind)
 	}

@@ -66,9 +66,13 @@ func (r Retrieval) check(name string, missed evidence.Outcome) evidence.Check {
 	case evidence.Hit:
 		return evidence.Check{Name: name, Outcome: evidence.Pass, Detail: "retrieved"}
 	case evidence.Truncated:
-		return evidence.Check{Name: name, Outcome: evidence.Warning, Detail: "inconclusive: the reply ran out of tokens"}
+		return evidence.Check{
+			Name: name, Outcome: evidence.Warning, Detail: "inconclusive: the reply ran out of tokens",
+		}
 	default:
-		return evidence.Check{Name: name, Outcome: missed, Detail: fmt.Sprintf("not retrieved: said %.60q for %s", r.Got, r.Want)}
+		return evidence.Check{
+			Name: name, Outcome: missed, Detail: fmt.Sprintf("not retrieved: said %.60q for %s", r.Got, r.Want),
+		}
 	}
 }
 

@@ -80,7 +80,8 @@ func (p prober) loadLongest(ctx context.Context, s *engine.Session, lengths []Le
 // Any kill counts, since rootless podman cannot tell the kernel's out-of-memory killer from another.
 func dependsOnLength(err error) bool {
 	exit, exited := errors.AsType[*engine.ExitError](err)
-	return errors.As(err, new(*engine.ContextError)) || exited && (exit.Problem.Cause == evidence.CauseOutOfMemory || exit.Code == engine.ExitKilled)
+	return errors.As(err, new(*engine.ContextError)) ||
+		exited && (exit.Problem.Cause == evidence.CauseOutOfMemory || exit.Code == engine.ExitKilled)
 }
 
 // reject records an error that is a finding about this length, and reports whether it is one.
@@ -144,7 +145,9 @@ func (p prober) try(ctx context.Context, client *chat.Client, length *Length) er
 		return err
 	}
 	length.Accepted, length.Retrieval = true, retrievalOf(answer, needle)
-	length.ServedContext, length.CacheBytes, length.PeakBytes = client.Context, client.Endpoint.CacheBytes, client.Endpoint.PeakBytes()
+	length.ServedContext = client.Context
+	length.CacheBytes = client.Endpoint.CacheBytes
+	length.PeakBytes = client.Endpoint.PeakBytes()
 	if len(speeds) > 0 {
 		length.TokensPerSecond = median(speeds)
 	}

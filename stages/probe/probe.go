@@ -57,7 +57,8 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 	}
 	return served.Jobs(request, section, func(_ *stage.Target, server engine.Server) stage.Job {
 		return stage.Job{
-			Quiet: true, Limits: settings.Limits, Protocol: protocol, Measure: prober{server, settings}.measure, Judge: settings.judge,
+			Quiet: true, Limits: settings.Limits, Protocol: protocol, Measure: prober{server, settings}.measure,
+			Judge:   settings.judge,
 			Context: slices.Max(append([]int{0}, settings.Lengths...)),
 		}
 	})
@@ -83,7 +84,9 @@ func (s Settings) judge(result *evidence.Result, entry *evidence.Entry) {
 		return
 	}
 	unmet := slices.DeleteFunc(slices.Clone(s.Required), func(tokens int) bool {
-		return slices.ContainsFunc(details.Lengths, func(l Length) bool { return l.Tokens == tokens && l.Outcome == evidence.Hit })
+		return slices.ContainsFunc(details.Lengths, func(l Length) bool {
+			return l.Tokens == tokens && l.Outcome == evidence.Hit
+		})
 	})
 	if len(unmet) == 0 {
 		return
@@ -91,6 +94,7 @@ func (s Settings) judge(result *evidence.Result, entry *evidence.Entry) {
 	entry.Status, entry.Metrics = evidence.Failed, maps.Clone(entry.Metrics)
 	entry.Metrics[evidence.ChecksFailed] += float64(len(unmet))
 	entry.Problem = cmp.Or(entry.Problem,
-		evidence.Problemf(evidence.CauseChecksFailed, "the code was not retrieved at a required length: %s", display.Numbers(unmet, ",")).
+		evidence.Problemf(evidence.CauseChecksFailed, "the code was not retrieved at a required length: %s",
+			display.Numbers(unmet, ",")).
 			Then("serve it at a shorter context, or change stages.probe.required"))
 }

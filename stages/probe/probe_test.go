@@ -40,7 +40,8 @@ func TestEachLengthGetsItsOwnOutcome(t *testing.T) {
 	}
 	assert.Equal(t, []row{
 		{true, evidence.Hit, ""}, {true, evidence.Miss, ""},
-		{false, "", evidence.CauseOutOfMemory}, {false, "", evidence.CauseOutOfMemory}, {false, "", evidence.CauseBadInput},
+		{false, "", evidence.CauseOutOfMemory}, {false, "", evidence.CauseOutOfMemory},
+		{false, "", evidence.CauseBadInput},
 	}, rows)
 	assert.Len(t, got.Checks, 2+len(rows))
 	assert.Equal(t, evidence.Metrics{evidence.ChecksFailed: 0}, got.Metrics)
@@ -58,7 +59,9 @@ func TestAServerThatDiesLeavesTheShorterLengths(t *testing.T) {
 }
 
 func TestAFullDiskIsNoFindingAboutALength(t *testing.T) {
-	for cause, finding := range map[evidence.Cause]bool{evidence.CauseOutOfMemory: true, evidence.CauseDiskFull: false} {
+	for cause, finding := range map[evidence.Cause]bool{
+		evidence.CauseOutOfMemory: true, evidence.CauseDiskFull: false,
+	} {
 		died := &engine.ExitError{Code: 1, Problem: evidence.Problemf(cause, "the server died")}
 		assert.Equal(t, finding, new(Length).reject(t.Context(), died), cause)
 	}
@@ -76,12 +79,16 @@ func TestSilentTruncationIsNotAcceptance(t *testing.T) {
 	server := (&servertest.Server{Context: 1024, Unlisted: true, Tokenizes: true, Fault: "cuts long prompts"}).Start(t)
 	lengths := detailsOf(t, server.Measure(t, Stage, "stages: {probe: {lengths: [512, 4096]}}")).Lengths
 	assert.True(t, lengths[0].Accepted)
-	assert.Equal(t, Length{Tokens: 4096, Cause: evidence.CauseBadInput, Reason: "the server counts 1024 tokens in a prompt meant to have 3584"}, lengths[1])
+	assert.Equal(t, Length{
+		Tokens: 4096, Cause: evidence.CauseBadInput,
+		Reason: "the server counts 1024 tokens in a prompt meant to have 3584",
+	}, lengths[1])
 }
 
 func TestARequiredLengthDecidesTheStatus(t *testing.T) {
 	server := (&servertest.Server{Reach: 500}).Start(t)
-	assert.Equal(t, evidence.OK, server.Measure(t, Stage, "stages: {probe: {lengths: [4096], required: [512]}}").Judged().Status)
+	assert.Equal(t, evidence.OK,
+		server.Measure(t, Stage, "stages: {probe: {lengths: [4096], required: [512]}}").Judged().Status)
 
 	got := server.Measure(t, Stage, "stages: {probe: {lengths: [512], required: [4096, 16384]}}")
 	entry := got.Judged()

@@ -8,11 +8,10 @@ import (
 	"fmt"
 	"io"
 
-	"census/harness/model/gguf"
-
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
+	"census/harness/model/gguf"
 	"census/harness/stage"
 )
 

@@ -37,10 +37,12 @@ func plan(request stage.Request) ([]*stage.Job, error) {
 		target := request.Target(checkpoint)
 		verifier, verifies := target.Engine.(engine.Verifier)
 		if !verifies {
-			if setting := "checkpoints." + checkpoint.Name + ".sha256"; target.Engine != nil && request.Config.Has(setting) {
+			if setting := "checkpoints." + checkpoint.Name + ".sha256"; target.Engine != nil &&
+				request.Config.Has(setting) {
 				request.Config.Problemf(setting, "engine %s has no verify stage to check this; remove it", target.Name)
 			}
-			refusal = fmt.Errorf("engine %s has no verifier; check the files under the engine that made them", target.Name)
+			refusal = fmt.Errorf("engine %s has no verifier; check the files under the engine that made them",
+				target.Name)
 			continue
 		}
 		protocol, inImage := verifier.VerifyProtocol()
@@ -66,7 +68,9 @@ func measure(ctx context.Context, verifier engine.Verifier, m *stage.Measurement
 		return err
 	}
 	m.Result.Checks, m.Result.Model, m.Result.Zeros = verification.Checks, verification.Model, verification.Zeros
-	failed := slices.DeleteFunc(slices.Clone(verification.Checks), func(c evidence.Check) bool { return c.Outcome != evidence.Fail })
+	failed := slices.DeleteFunc(slices.Clone(verification.Checks), func(c evidence.Check) bool {
+		return c.Outcome != evidence.Fail
+	})
 	m.Result.Metrics[evidence.ChecksFailed] = float64(len(failed))
 	if len(failed) > 0 {
 		return evidence.Problemf(evidence.CauseBadCheckpoint, "%s: %s", failed[0].Name, failed[0].Detail).
@@ -76,7 +80,9 @@ func measure(ctx context.Context, verifier engine.Verifier, m *stage.Measurement
 }
 
 func outdated(stored *evidence.Result, _ func(string) ([]byte, error)) error {
-	lookedForZeros := slices.ContainsFunc(stored.Checks, func(c evidence.Check) bool { return c.Name == model.ZerosCheck })
+	lookedForZeros := slices.ContainsFunc(stored.Checks, func(c evidence.Check) bool {
+		return c.Name == model.ZerosCheck
+	})
 	if stored.Model != nil && !lookedForZeros {
 		return errors.New("the last result did not look for zero weights")
 	}
@@ -92,8 +98,11 @@ func judge(checkpoint config.Checkpoint, result *evidence.Result, entry *evidenc
 	switch actual := config.Digest(weights.SHA256); {
 	case result.Status != evidence.Failed || checkpoint.AcceptVerify == "":
 	case checkpoint.AcceptVerify != actual:
-		entry.Notices = append(entry.Notices, fmt.Sprintf("accept_verify names another file; this one's SHA-256 is %s", actual))
-	case slices.ContainsFunc(result.Subject.Files, func(f evidence.File) bool { return strings.HasPrefix(f.Role, evidence.RoleWeights+".") }):
+		entry.Notices = append(entry.Notices,
+			fmt.Sprintf("accept_verify names another file; this one's SHA-256 is %s", actual))
+	case slices.ContainsFunc(result.Subject.Files, func(f evidence.File) bool {
+		return strings.HasPrefix(f.Role, evidence.RoleWeights+".")
+	}):
 		entry.Notices = append(entry.Notices, "accept_verify names one file, so it cannot vouch for the other shards")
 	default:
 		entry.Notices = append(entry.Notices, "accept_verify lets this file's FAIL pass: "+result.Problem.Message)

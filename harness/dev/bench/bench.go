@@ -90,7 +90,8 @@ func (b *bench) writeText(size int) error {
 // writeToys makes ref.gguf and a slightly different cand.gguf, with one layer of width 32.
 func (b *bench) writeToys(vocabulary int) error {
 	for name, noise := range map[string]float64{"ref": 0, "cand": 0.3} {
-		model := toy.NewRandom(toy.Shape{Layers: 1, Width: 32}, toy.Options{Vocabulary: vocabulary, Context: 1 << 16, Noise: noise})
+		model := toy.NewRandom(toy.Shape{Layers: 1, Width: 32},
+			toy.Options{Vocabulary: vocabulary, Context: 1 << 16, Noise: noise})
 		if _, err := model.Write(b.path(name)); err != nil {
 			return err
 		}
@@ -139,7 +140,8 @@ func (b *bench) forget() error {
 
 // census runs the real binary. A failed gate is a result; a job that was not measured is not.
 func (b *bench) census(args ...string) (run evidence.Run, err error) {
-	stdout, err := b.output(b.path("census"), append([]string{"run", "--json", "-c", b.path("census.yaml")}, args...)...)
+	stdout, err := b.output(b.path("census"),
+		append([]string{"run", "--json", "-c", b.path("census.yaml")}, args...)...)
 	if json.Unmarshal(stdout, &run) != nil ||
 		slices.ContainsFunc(run.Results, func(e evidence.Entry) bool { return e.Problem != nil }) {
 		return run, errors.Join(errors.New("census did not measure everything"), err)

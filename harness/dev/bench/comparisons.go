@@ -28,11 +28,15 @@ func metric(run evidence.Run, name evidence.Metric) float64 {
 }
 
 // scoreBoth races ref and cand on both sides.
-func (b *bench) scoreBoth(repeats, seq int, reference, candidate string) (run evidence.Run, seconds []float64, err error) {
+func (b *bench) scoreBoth(
+	repeats, seq int, reference, candidate string,
+) (run evidence.Run, seconds []float64, err error) {
 	if err := b.configure(fmt.Sprintf("stages: {ppl: {seq: %d}}", seq), reference, candidate); err != nil {
 		return run, nil, err
 	}
-	seconds, err = race(repeats, func() error { return b.peerScores(seq, reference, candidate) }, b.cold(&run, "ref", "cand"))
+	seconds, err = race(repeats, func() error {
+		return b.peerScores(seq, reference, candidate)
+	}, b.cold(&run, "ref", "cand"))
 	return run, seconds, err
 }
 
@@ -56,7 +60,10 @@ func (b *bench) logits() ([]line, error) {
 	peer, census := float64(logits.Size())/positions, float64(reference.Scoring.DumpBytes)/positions
 	return []line{
 		timed("ref + cand, logits dominate, 48 windows", seconds[0], seconds[1], "4x"),
-		{"Reference dump, a position", fmt.Sprintf("%.0f B", peer), fmt.Sprintf("%.0f B", census), peer / census, "1,300 B"},
+		{
+			"Reference dump, a position", fmt.Sprintf("%.0f B", peer), fmt.Sprintf("%.0f B", census), peer / census,
+			"1,300 B",
+		},
 	}, nil
 }
 
@@ -78,8 +85,12 @@ func (b *bench) forward() ([]line, error) {
 	}
 	peer, census := metric(half, evidence.Positions)/seconds[0], metric(all, evidence.Positions)/allSeconds[0]
 	return []line{
-		timed(fmt.Sprintf("ref + cand, real model, %.0f windows", metric(half, evidence.Positions)/(seq/2-1)), seconds[0], seconds[1], "1x"),
-		{"The same with `score: all`, positions a second", fmt.Sprintf("%.0f", peer), fmt.Sprintf("%.0f", census), census / peer, "1.7x"},
+		timed(fmt.Sprintf("ref + cand, real model, %.0f windows", metric(half, evidence.Positions)/(seq/2-1)),
+			seconds[0], seconds[1], "1x"),
+		{
+			"The same with `score: all`, positions a second", fmt.Sprintf("%.0f", peer), fmt.Sprintf("%.0f", census),
+			census / peer, "1.7x",
+		},
 	}, nil
 }
 
@@ -94,7 +105,9 @@ func (b *bench) memory() (lines []line, err error) {
 		if err != nil {
 			return nil, err
 		}
-		l := line{fmt.Sprintf("Peak memory at %dk context", context>>10), "not run", humanize.Bytes(census), 0, "1.5 GB"}
+		l := line{
+			fmt.Sprintf("Peak memory at %dk context", context>>10), "not run", humanize.Bytes(census), 0, "1.5 GB",
+		}
 		// The peer's need grows with the context, and at 64k it would swap.
 		if context <= 8<<10 {
 			peer, err := b.peakMemory(func() error { return b.peerScores(context, "ref", "cand") })
@@ -127,7 +140,8 @@ func (b *bench) peakMemory(side func() error) (peak uint64, err error) {
 
 func (b *bench) retrieval() ([]line, error) {
 	const depth = 4096
-	if err := errors.Join(b.writeReal("Q8_0"), b.writeText(8*depth), b.configure("stages: {niah: {depths: [4096]}}", "Q8_0")); err != nil {
+	if err := errors.Join(b.writeReal("Q8_0"), b.writeText(8*depth),
+		b.configure("stages: {niah: {depths: [4096]}}", "Q8_0")); err != nil {
 		return nil, err
 	}
 	seconds, err := race(1,
@@ -145,7 +159,8 @@ func (b *bench) retrieval() ([]line, error) {
 
 // quick's peer is census's own full pass, which is already the faster of the two.
 func (b *bench) quick() (lines []line, err error) {
-	if err := errors.Join(b.writeToys(wideVocabulary), b.writeText(580*seq), b.configure("", "ref", "cand")); err != nil {
+	if err := errors.Join(b.writeToys(wideVocabulary), b.writeText(580*seq),
+		b.configure("", "ref", "cand")); err != nil {
 		return nil, err
 	}
 	run, err := b.census("ref", "cand")
@@ -163,7 +178,8 @@ func (b *bench) quick() (lines []line, err error) {
 		verdict string
 		limit   float64
 	}{{"pass", 2}, {"fail", 0.5}} {
-		gated := fmt.Appendf(config[:len(config):len(config)], "gates: {kl_mean: {max: %g}}\n", side.limit*metric(run, evidence.KLMean))
+		gated := fmt.Appendf(config[:len(config):len(config)], "gates: {kl_mean: {max: %g}}\n",
+			side.limit*metric(run, evidence.KLMean))
 		if err := os.WriteFile(b.path("census.yaml"), gated, 0o600); err != nil {
 			return nil, err
 		}
@@ -171,7 +187,8 @@ func (b *bench) quick() (lines []line, err error) {
 		if err != nil {
 			return nil, err
 		}
-		lines = append(lines, timed("`--quick` "+side.verdict+" against census's full pass, 580 windows", seconds[0], seconds[1], "5x"))
+		lines = append(lines,
+			timed("`--quick` "+side.verdict+" against census's full pass, 580 windows", seconds[0], seconds[1], "5x"))
 	}
 	return lines, nil
 }
@@ -183,14 +200,17 @@ func (b *bench) scoreTiny() (run evidence.Run, peer, census float64, err error) 
 	names := make([]string, tinyJobs)
 	for i := range names {
 		names[i] = "tiny" + strconv.Itoa(i)
-		if _, err := toy.NewRandom(toy.Shape{Layers: 1, Width: 32, Seed: uint64(i)}, toy.Options{}).Write(b.path(names[i])); err != nil {
+		if _, err := toy.NewRandom(toy.Shape{Layers: 1, Width: 32, Seed: uint64(i)},
+			toy.Options{}).Write(b.path(names[i])); err != nil {
 			return run, 0, 0, err
 		}
 	}
 	if err := errors.Join(b.writeText(2*seq), b.configure("", names...)); err != nil {
 		return run, 0, 0, err
 	}
-	seconds, err := race(b.repeats, func() error { return b.peerScores(seq, names[0], names[1:]...) }, b.cold(&run, "ref", "cand"))
+	seconds, err := race(b.repeats, func() error {
+		return b.peerScores(seq, names[0], names[1:]...)
+	}, b.cold(&run, "ref", "cand"))
 	if err != nil {
 		return run, 0, 0, err
 	}
@@ -207,7 +227,8 @@ func (b *bench) sweep() ([]line, error) {
 	const windows, seq, depth = 192, 128, 1024
 	models := []string{"F16", "Q8_0", "Q6_K", "Q5_K_M", "Q2_K"}
 	err := errors.Join(b.writeReal(models[1:]...), b.writeText(realText(windows*seq)),
-		b.configure(fmt.Sprintf("stages: {ppl: {seq: %d}, niah: {depths: [%d]}}\ngates: {kl_mean: {max: 0.1}}", seq, depth), models...))
+		b.configure(fmt.Sprintf("stages: {ppl: {seq: %d}, niah: {depths: [%d]}}\ngates: {kl_mean: {max: 0.1}}",
+			seq, depth), models...))
 	if err != nil {
 		return nil, err
 	}
@@ -221,7 +242,9 @@ func (b *bench) sweep() ([]line, error) {
 	night := func(jobs int) func() error {
 		return func() error {
 			run, err := b.census("all", "--quick")
-			if measured := slices.DeleteFunc(run.Results, func(e evidence.Entry) bool { return e.Reused }); err == nil && len(measured) != jobs {
+			if measured := slices.DeleteFunc(run.Results, func(e evidence.Entry) bool {
+				return e.Reused
+			}); err == nil && len(measured) != jobs {
 				err = fmt.Errorf("the night measured %d jobs instead of %d", len(measured), jobs)
 			}
 			return err
@@ -230,7 +253,8 @@ func (b *bench) sweep() ([]line, error) {
 	// The embeddings stay as they are, so that the new file is no other's twin.
 	replace := func(name, quantisation string) func() error {
 		return func() error {
-			err := b.tool("llama-quantize", "--token-embedding-type", "f16", "/work/F16.gguf", "/work/next.gguf", quantisation)
+			err := b.tool("llama-quantize", "--token-embedding-type", "f16", "/work/F16.gguf", "/work/next.gguf",
+				quantisation)
 			return errors.Join(err, os.Rename(b.path("next.gguf"), b.path(name+".gguf")))
 		}
 	}
@@ -243,7 +267,8 @@ func (b *bench) sweep() ([]line, error) {
 	}
 	scored := first.Results[len(models)].Metrics[evidence.Positions] // the reference's, after each file's verify
 	return []line{
-		timed(fmt.Sprintf("First sweep of 5 files: `--quick` on %.0f windows of %d, and retrieval", scored/(seq/2-1), seq), seconds[0], seconds[1], "2x"),
+		timed(fmt.Sprintf("First sweep of 5 files: `--quick` on %.0f windows of %d, and retrieval",
+			scored/(seq/2-1), seq), seconds[0], seconds[1], "2x"),
 		timed("The next night, nothing changed", seconds[0], seconds[2], "under 1 s"),
 		timed("The next night, one candidate changed", seconds[0], seconds[4], "4x"),
 		timed("The next night, the reference changed", seconds[0], seconds[6], "4x"),

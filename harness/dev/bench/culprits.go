@@ -110,17 +110,9 @@ func (b *bench) culprits() ([]line, error) {
 			right++
 		}
 		windows += found.WindowsScored
-		log.Printf(
-			"  seed %d, %s in %s: right %t; KL %.3f, first %s with %.0f%%; the judge has %s",
-			seed,
-			strings.Join(kinds, " and "),
-			bases[seed%len(bases)],
-			isRight,
-			found.KL,
-			first.Tensors,
-			100*first.Share,
-			left,
-		)
+		log.Printf("  seed %d, %s in %s: right %t; KL %.3f, first %s with %.0f%%; the judge has %s",
+			seed, strings.Join(kinds, " and "), bases[seed%len(bases)], isRight, found.KL, first.Tensors,
+			100*first.Share, left)
 	}
 	return []line{
 		{
@@ -169,7 +161,8 @@ func (b *bench) restoreInTurn(planter faults.Planter, plants []faults.Plant) (wo
 	// Those that come within a quarter of the best are judged again on far more text.
 	const near = 1.25
 	for _, windows := range []int{judgeWindows, 5 * judgeWindows} {
-		if err := b.writeConfig(b.explainSettings(culpritSeq, windows), append([]string{"F16"}, names...)...); err != nil {
+		if err := b.writeConfig(b.explainSettings(culpritSeq, windows),
+			append([]string{"F16"}, names...)...); err != nil {
 			return "", "", err
 		}
 		kl, err := b.meanKL()

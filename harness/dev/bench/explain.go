@@ -36,7 +36,8 @@ type explainOptions struct {
 func (o *explainOptions) explainFlags() {
 	flag.StringVar(&o.llama, "programs", "", "for the comparisons that run on the host, such as explain and speed: "+
 		"a llama.cpp's folder; the default is the demo's")
-	flag.IntVar(&o.passWindows, "windows", 48, "for explain: windows in the cand pass that it is timed against; 0 is all")
+	flag.IntVar(&o.passWindows, "windows", 48,
+		"for explain: windows in the cand pass that it is timed against; 0 is all")
 	flag.IntVar(&o.threads, "threads", 0, "for explain, culprits, speed and scored retrieval: llama.cpp's threads; "+
 		"0 is one per core")
 	flag.IntVar(&o.seeds, "seeds", 20, "for culprits: faulty files to explain")
@@ -210,12 +211,8 @@ func (b *bench) explain() ([]line, error) {
 			timed(fmt.Sprintf("%s: %d trials, %d windows; the peer is a cand pass of all %d, at the rate of %d",
 				name, found.Trials, found.WindowsScored, allWindows, pass.Scoring.Sequences),
 				float64(allWindows)*windowSeconds, used.seconds, "2x"),
-			timed(
-				name+": the same; the peer is 250 windows a tensor, at that pass's rate",
-				peerSeconds,
-				used.seconds,
-				"100x",
-			),
+			timed(name+": the same; the peer is 250 windows a tensor, at that pass's rate", peerSeconds, used.seconds,
+				"100x"),
 			line{name + ": peak memory; the peer is the cand pass", megabytes(passCost.memory), megabytes(used.memory),
 				float64(passCost.memory) / float64(used.memory), "0.77x"},
 			line{name + ": scratch disk; the peer is the file", megabytes(size), megabytes(used.scratch),

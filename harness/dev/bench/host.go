@@ -45,7 +45,10 @@ func (b *bench) host() ([]line, error) {
 	}
 	return []line{
 		same, logits[0], timed("On the host: a job with next to no work, mean of 20", peer, census, "1x"),
-		{work: "The same, less loading and scoring", census: fmt.Sprintf("%.0f ms", 1000*harness/tinyJobs), target: "50 ms"},
+		{
+			work: "The same, less loading and scoring", census: fmt.Sprintf("%.0f ms", 1000*harness/tinyJobs),
+			target: "50 ms",
+		},
 	}, nil
 }
 
@@ -62,8 +65,12 @@ func (b *bench) sameNumbers(programs string) (line, error) {
 		}
 	}
 	outcome := "differ"
-	if slices.EqualFunc(runs[0].Results, runs[1].Results, func(a, b evidence.Entry) bool { return maps.Equal(a.Metrics, b.Metrics) }) {
+	if slices.EqualFunc(runs[0].Results, runs[1].Results, func(a, b evidence.Entry) bool {
+		return maps.Equal(a.Metrics, b.Metrics)
+	}) {
 		outcome = "identical"
 	}
-	return line{work: "Every metric of a real model, on the host and under podman", census: outcome, target: "identical"}, nil
+	return line{
+		work: "Every metric of a real model, on the host and under podman", census: outcome, target: "identical",
+	}, nil
 }

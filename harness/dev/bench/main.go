@@ -55,8 +55,10 @@ func main() {
 	log.SetFlags(log.Ltime)
 	var chosen options
 	flag.StringVar(&chosen.corpus, "corpus", "", "the text to score; the default is the demo's, repeated")
-	flag.StringVar(&chosen.image, "image", "", "a llama.cpp image that podman has, with its tools on the PATH; the default is the demo's")
-	flag.IntVar(&chosen.repeats, "repeats", 3, "runs of each side, of which the median counts; the longest comparisons run once")
+	flag.StringVar(&chosen.image, "image", "",
+		"a llama.cpp image that podman has, with its tools on the PATH; the default is the demo's")
+	flag.IntVar(&chosen.repeats, "repeats", 3,
+		"runs of each side, of which the median counts; the longest comparisons run once")
 	chosen.explainFlags()
 	flag.Parse()
 	if err := run(chosen, flag.Args()); err != nil {
@@ -78,7 +80,8 @@ func run(chosen options, names []string) error {
 	}
 	defer func() { _ = os.RemoveAll(b.dir) }()
 
-	table := tablewriter.NewTable(os.Stdout, tablewriter.WithRenderer(renderer.NewMarkdown()), tablewriter.WithHeaderAutoFormat(tw.Off))
+	table := tablewriter.NewTable(os.Stdout, tablewriter.WithRenderer(renderer.NewMarkdown()),
+		tablewriter.WithHeaderAutoFormat(tw.Off))
 	table.Header("Work", "Peer", "census", "Gain", "Target")
 	defer func() { _ = table.Render() }()
 	var failed []string

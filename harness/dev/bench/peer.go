@@ -83,10 +83,12 @@ func (b *bench) peerRetrieves(model string, depth int, cache bool) (err error) {
 		for needle, name := range []string{"green", "black", "white"} {
 			at := strings.LastIndexByte(filler[:int(position*float64(len(filler)))], ' ')
 			// The wording is census's, so that both sides get answers of the same length.
-			prompt := fmt.Sprintf("%s\nThe secret code of the %s door is %d.\n%s\n\nAnswer with the code only. What is the secret code of the %s door?",
+			prompt := fmt.Sprintf("%s\nThe secret code of the %s door is %d.\n%s\n\nAnswer with the code only. "+
+				"What is the secret code of the %s door?",
 				filler[:at], name, 482913+7919*needle, filler[at:], name)
 			request := map[string]any{
-				"messages": []any{map[string]string{"role": "user", "content": prompt}}, "temperature": 0, "max_tokens": 64, "cache_prompt": cache,
+				"messages": []any{map[string]string{"role": "user", "content": prompt}}, "temperature": 0,
+				"max_tokens": 64, "cache_prompt": cache,
 			}
 			if err := b.post(client, "/v1/chat/completions", request, new(any)); err != nil {
 				return err
@@ -118,7 +120,8 @@ func (b *bench) post(client *http.Client, path string, body, reply any) error {
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(b.ctx, http.MethodPost, "http://localhost"+path, bytes.NewReader(content))
+	request, err := http.NewRequestWithContext(b.ctx, http.MethodPost, "http://localhost"+path,
+		bytes.NewReader(content))
 	if err != nil {
 		return err
 	}

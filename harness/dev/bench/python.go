@@ -53,11 +53,8 @@ func (b *bench) onPython(engine, folder, ppl string) (python string, knobs confi
 func (b *bench) vllm() ([]line, error) {
 	const windows = 32
 	folder, err := smol.Folder(b.ctx, nil)
-	if err := errors.Join(
-		err,
-		b.writeText(realText(2*windows*seq)),
-		os.WriteFile(b.path("peer.py"), vllmPeer, 0o600),
-	); err != nil {
+	if err := errors.Join(err, b.writeText(realText(2*windows*seq)),
+		os.WriteFile(b.path("peer.py"), vllmPeer, 0o600)); err != nil {
 		return nil, err
 	}
 	python, knobs, err := b.onPython("vllm", folder, fmt.Sprintf("{windows: %d}", windows))
@@ -114,25 +111,15 @@ func (b *bench) vllm() ([]line, error) {
 
 // rows times the Go side of the Python engines alone, and watches its memory as the context grows.
 func (b *bench) rows() (lines []line, _ error) {
-	output, err := b.output(
-		"go",
-		"test",
-		"-run",
-		"^$",
-		"-bench",
-		"Rows",
-		"-benchtime",
-		"2x",
-		"census/harness/engine/python",
-	)
+	output, err := b.output("go", "test", "-run", "^$", "-bench", "Rows", "-benchtime", "2x",
+		"census/harness/engine/python")
 	if err != nil {
 		return nil, err
 	}
-	for _, match := range regexp.MustCompile(`BenchmarkRows/([a-z]+).*\s(\d+) rows/s`).FindAllStringSubmatch(string(output), -1) {
-		lines = append(
-			lines,
-			line{work: "Rows of 152k entries a second, " + match[1], census: match[2], target: "10,000"},
-		)
+	for _, match := range regexp.MustCompile(`BenchmarkRows/([a-z]+).*\s(\d+) rows/s`).FindAllStringSubmatch(
+		string(output), -1) {
+		lines = append(lines,
+			line{work: "Rows of 152k entries a second, " + match[1], census: match[2], target: "10,000"})
 	}
 	model := toy.NewRandom(toy.Shape{Layers: 1, Width: 32}, toy.Options{Vocabulary: wideVocabulary, Context: 1 << 16})
 	if err := model.WriteFolder(b.path("toy")); err != nil {
@@ -148,9 +135,7 @@ func (b *bench) rows() (lines []line, _ error) {
 			return nil, fmt.Errorf("%w\n%s", err, output)
 		}
 		// The kernel gives the largest of census and the processes that it waited for.
-		peak := uint64(
-			census.ProcessState.SysUsage().(*syscall.Rusage).Maxrss,
-		) << 10 //nolint:forcetypeassert // as on every Unix
+		peak := uint64(census.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) << 10 //nolint:forcetypeassert // as on every Unix
 		lines = append(
 			lines,
 			line{
@@ -165,35 +150,20 @@ func (b *bench) rows() (lines []line, _ error) {
 
 // pack is forward for a user who has the reference as a pack, and the peer who has not.
 func (b *bench) pack() ([]line, error) {
-	if err := errors.Join(
-		b.writeReal("Q8_0"),
-		b.writeText(realText(12*seq)),
-		b.configure("", "F16", "Q8_0"),
-	); err != nil {
+	if err := errors.Join(b.writeReal("Q8_0"), b.writeText(realText(12*seq)),
+		b.configure("", "F16", "Q8_0")); err != nil {
 		return nil, err
 	}
 	// A pack is known by its content, so it can take the file's place in the config.
-	_, err := b.output(
-		b.path("census"),
-		"pack",
-		"-c",
-		b.path("census.yaml"),
-		"--no-retrieval",
-		"-o",
-		b.path("F16.census"),
-	)
-	if err := cmp.Or(
-		err,
-		os.Rename(b.path("F16.census"), b.path("packed.gguf")),
-		b.configure("", "packed", "Q8_0"),
-	); err != nil {
+	_, err := b.output(b.path("census"), "pack", "-c", b.path("census.yaml"),
+		"--no-retrieval", "-o", b.path("F16.census"))
+	if err := cmp.Or(err, os.Rename(b.path("F16.census"), b.path("packed.gguf")),
+		b.configure("", "packed", "Q8_0")); err != nil {
 		return nil, err
 	}
-	seconds, err := race(
-		b.repeats,
-		func() error { return b.peerScores(seq, "F16", "Q8_0") },
-		b.cold(new(evidence.Run), "ref", "cand"),
-	)
+	seconds, err := race(b.repeats, func() error {
+		return b.peerScores(seq, "F16", "Q8_0")
+	}, b.cold(new(evidence.Run), "ref", "cand"))
 	if err != nil {
 		return nil, err
 	}

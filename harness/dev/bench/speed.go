@@ -41,7 +41,8 @@ func (b *bench) speed() (lines []line, err error) {
 	for i, test := range speedTests {
 		own, peer := median(own[i]), median(peer[i])
 		lines = append(lines, line{
-			test.work + ", tokens a second", fmt.Sprintf("%.1f", peer), fmt.Sprintf("%.1f", own), own / peer, "0.95x to 1.05x",
+			test.work + ", tokens a second", fmt.Sprintf("%.1f", peer), fmt.Sprintf("%.1f",
+				own), own / peer, "0.95x to 1.05x",
 		})
 	}
 	return lines, nil

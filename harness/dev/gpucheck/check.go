@@ -37,7 +37,8 @@ func (c *check) run(ctx context.Context) (err error) {
 	if c.programs == "" {
 		var found bool
 		if c.programs, found = initconfig.FindLlama(); !found {
-			return errors.New("there is no llama.cpp on PATH; name its folder, as in `make gpu-check PROGRAMS=~/llama.cpp/build/bin`")
+			return errors.New(
+				"there is no llama.cpp on PATH; name its folder, as in `make gpu-check PROGRAMS=~/llama.cpp/build/bin`")
 		}
 	}
 	// The work folder is beside the output and not in /tmp, which may be memory.
@@ -79,12 +80,14 @@ func (c *check) prepare(ctx context.Context) error {
 			small[fmt.Sprintf("blk.%d.%s.weight", layer, name)] = float32(0.5 / math.Sqrt(float64(2*c.layers)))
 		}
 	}
-	source, err := toy.NewRandom(c.Shape, toy.Options{Vocabulary: c.words, Scale: small}).Write(filepath.Join(c.dir, "F32"))
+	source, err := toy.NewRandom(c.Shape,
+		toy.Options{Vocabulary: c.words, Scale: small}).Write(filepath.Join(c.dir, "F32"))
 	if err != nil {
 		return err
 	}
 	for _, kind := range []string{"F16", "Q4_K_M"} {
-		if _, err := c.execute(ctx, filepath.Join(c.programs, "llama-quantize"), source, kind+".gguf", kind); err != nil {
+		if _, err := c.execute(ctx, filepath.Join(c.programs, "llama-quantize"), source, kind+".gguf",
+			kind); err != nil {
 			return err
 		}
 	}
@@ -118,7 +121,8 @@ func (c *check) execute(ctx context.Context, program string, args ...string) ([]
 	return stdout, err
 }
 
-// runCensus also starts llama-server once. Only the scoring is timed, with the hashing and the checks that come with it.
+// runCensus also starts llama-server once.
+// Only the scoring is timed, with the hashing and the checks that come with it.
 func (c *check) runCensus(ctx context.Context) error {
 	log.Print("scoring with census")
 	if findings, _ := c.execute(ctx, c.census, "doctor", "--json"); json.Valid(findings) { // a failed check is a finding too

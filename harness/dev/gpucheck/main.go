@@ -57,14 +57,16 @@ type side struct {
 func (s side) agreesWith(peer side) bool {
 	within := func(a, b, tolerance float64) bool { return math.Abs(a-b) <= tolerance*b }
 	return within(s.ReferencePerplexity, peer.ReferencePerplexity, perplexityTolerance) &&
-		within(s.CandidatePerplexity, peer.CandidatePerplexity, perplexityTolerance) && within(s.KL, peer.KL, klTolerance)
+		within(s.CandidatePerplexity, peer.CandidatePerplexity, perplexityTolerance) &&
+		within(s.KL, peer.KL, klTolerance)
 }
 
 func main() {
 	log.SetFlags(0)
 	var chosen options
 	flag.StringVar(&chosen.census, "census", "bin/census", "the census binary")
-	flag.StringVar(&chosen.programs, "programs", "", "the folder of llama.cpp's programs; the default is the one on PATH")
+	flag.StringVar(&chosen.programs, "programs", "",
+		"the folder of llama.cpp's programs; the default is the one on PATH")
 	flag.StringVar(&chosen.output, "o", "gpu-check.json", "the file to write")
 	flag.IntVar(&chosen.windows, "windows", 48, "windows of 512 tokens; llama-perplexity writes 77 MB for each")
 	flag.IntVar(&chosen.layers, "layers", 28, "the model's layers")
@@ -87,10 +89,12 @@ func main() {
 	fmt.Printf("gpu: %-12s %14s %14s %10s %9s\n", c.GPU, "reference ppl", "candidate ppl", "KL", "seconds")
 	for i, s := range []side{c.Census, c.Peer} {
 		name := []string{"census", "llama-perplexity"}[i]
-		fmt.Printf("%-17s %14.3f %14.3f %10.6f %9.1f\n", name, s.ReferencePerplexity, s.CandidatePerplexity, s.KL, s.Seconds)
+		fmt.Printf("%-17s %14.3f %14.3f %10.6f %9.1f\n", name, s.ReferencePerplexity, s.CandidatePerplexity, s.KL,
+			s.Seconds)
 	}
 	if !c.Agrees {
 		log.Fatalf("They DISAGREE. Please send %s.", chosen.output)
 	}
-	fmt.Printf("They agree, and census ran at %.1fx the speed. Please send %s.\n", c.Peer.Seconds/c.Census.Seconds, chosen.output)
+	fmt.Printf("They agree, and census ran at %.1fx the speed. Please send %s.\n", c.Peer.Seconds/c.Census.Seconds,
+		chosen.output)
 }

@@ -78,7 +78,8 @@ func (c *Census) Add(name string, weights standin.Weights) {
 		return
 	}
 	c.names = append(c.names, name)
-	c.Write(filepath.Join("models", name, standin.TableName), string(standin.Weights{ModelID: "qwen3.8-flash-next-ngram"}.Bytes()))
+	c.Write(filepath.Join("models", name, standin.TableName),
+		string(standin.Weights{ModelID: "qwen3.8-flash-next-ngram"}.Bytes()))
 	c.Write(filepath.Join("models", name, "tokenizer", "tokenizer.json"), `{"stand_in": "words"}`)
 	c.Configure(c.extra)
 }

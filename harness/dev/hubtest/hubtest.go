@@ -47,7 +47,9 @@ func New(t testing.TB, files map[string][]byte) *Hub {
 	h := &Hub{commits: map[string]map[string][]byte{}}
 	h.Commit(files)
 	site, storage := http.NewServeMux(), http.NewServeMux()
-	site.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { Refuse(w, http.StatusUnauthorized, "RepoNotFound") })
+	site.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		Refuse(w, http.StatusUnauthorized, "RepoNotFound")
+	})
 	for _, kind := range [][2]string{{"models/", ""}, {"datasets/", "datasets/"}} {
 		site.HandleFunc("/api/"+kind[0]+Repo+"/revision/{revision}", h.at(serveRevision))
 		site.HandleFunc("/api/"+kind[0]+Repo+"/tree/{revision}", h.at(serveTree))
@@ -136,13 +138,16 @@ func serveTree(w http.ResponseWriter, r *http.Request, _ string, files map[strin
 	from, _ := strconv.Atoi(r.FormValue("cursor"))
 	to := min(from+pageSize, len(names))
 	if to < len(names) {
-		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.Path, to))
+		w.Header().Set("Link",
+			fmt.Sprintf(`<http://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.Path, to))
 	}
 	page := []map[string]any{{"type": "directory", "path": "empty"}}
 	for _, name := range names[from:to] {
 		content := files[name]
 		blob := append(fmt.Appendf(nil, "blob %d\x00", len(content)), content...)
-		entry := map[string]any{"type": "file", "path": name, "size": len(content), "oid": fmt.Sprintf("%x", sha1.Sum(blob))}
+		entry := map[string]any{
+			"type": "file", "path": name, "size": len(content), "oid": fmt.Sprintf("%x", sha1.Sum(blob)),
+		}
 		if isLarge(name) {
 			entry["oid"] = strings.Repeat("f", 40)
 			entry["lfs"] = map[string]any{"oid": fmt.Sprintf("%x", sha256.Sum256(content)), "size": len(content)}

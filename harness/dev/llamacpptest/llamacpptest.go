@@ -57,7 +57,8 @@ func (t Tool) Run(ctx context.Context, args []string, labels ...string) ([]float
 
 func figuresIn(output string, labels []string) (figures []float64) {
 	for _, label := range labels {
-		match := regexp.MustCompile(regexp.QuoteMeta(label) + ` *[:=]? *(-?(?:[\d.]+|nan))[ ,]`).FindStringSubmatch(output)
+		match := regexp.MustCompile(regexp.QuoteMeta(label) + ` *[:=]? *(-?(?:[\d.]+|nan))[ ,]`).
+			FindStringSubmatch(output)
 		if match == nil {
 			continue
 		}

@@ -90,7 +90,8 @@ func (n *night) killAtSeededMoments(seed int, afterKill func()) {
 		}
 		moment := time.Millisecond + time.Duration(random.Float64()*float64(whole)*0.8)
 		output := n.Run("timeout", append([]string{
-			"--foreground", "--preserve-status", "--signal=KILL", fmt.Sprint(moment.Seconds()), testhost.Census(t), "run",
+			"--foreground", "--preserve-status", "--signal=KILL", fmt.Sprint(moment.Seconds()), testhost.Census(
+				t), "run",
 		}, crashStages...)...)
 		book.audit(n.results())
 		if ended = output.Code != 137; ended {

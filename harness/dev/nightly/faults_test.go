@@ -99,7 +99,8 @@ func TestOnlyLeftoversAreRemoved(t *testing.T) {
 	run := n.start("ref")
 	leftover := run.awaitJob("ref base")
 	others := []string{
-		n.Podman("run", "--detach", "--network=none", "--name=census-of-the-user", "--entrypoint=sleep", n.Image, "900"),
+		n.Podman("run", "--detach", "--network=none", "--name=census-of-the-user", "--entrypoint=sleep",
+			n.Image, "900"),
 		n.Podman("create", "--network=none", "--label=census=mine", n.BaseImage(), "true"),
 	}
 	run.end("KILL")

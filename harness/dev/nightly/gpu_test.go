@@ -28,7 +28,8 @@ func TestInstallChecksDevicesInsideAUnit(t *testing.T) {
 
 	// As for a user who joined the GPU's group after their manager started.
 	n.root.AddUnit("user-manager.service.d/groups.conf", "[Service]\nExecStart=\n"+
-		"ExecStart=!setpriv --reuid "+testhost.User+" --regid "+testhost.User+" --clear-groups /lib/systemd/systemd --user --log-target=null --unit=timers.target\n")
+		"ExecStart=!setpriv --reuid "+testhost.User+" --regid "+testhost.User+
+		" --clear-groups /lib/systemd/systemd --user --log-target=null --unit=timers.target\n")
 	n.Podman("system", "migrate")
 	n.root.Systemctl("restart", "user-manager")
 	n.census("doctor").Exits(0)

@@ -99,7 +99,10 @@ type background struct {
 func (n *night) start(args ...string) background {
 	name := store.NewID(time.Now())
 	n.Write(name+".err", "")
-	script := []string{"-c", `echo $$ > "$0.pid"; exec env --default-signal "$@" 2> "$0.err"`, name, testhost.Census(n.t), "run", "--json"}
+	script := []string{
+		"-c", `echo $$ > "$0.pid"; exec env --default-signal "$@" 2> "$0.err"`, name, testhost.Census(n.t), "run",
+		"--json",
+	}
 	return background{n, name, n.Start(n.Command("sh", append(script, args...)...))}
 }
 
@@ -109,7 +112,8 @@ func (b background) pid() string  { return strings.TrimSpace(b.n.read(b.name + "
 func (b background) awaitLine(text string) {
 	b.n.t.Helper()
 	eventually(func() bool {
-		return strings.Contains(b.said(), text) || b.said() != "" && b.n.Run("test", "-e", "/proc/"+b.pid()+"/exe").Code != 0
+		return strings.Contains(b.said(), text) ||
+			b.said() != "" && b.n.Run("test", "-e", "/proc/"+b.pid()+"/exe").Code != 0
 	})
 	if !strings.Contains(b.said(), text) {
 		b.n.t.Fatalf("census never said %q:\n%s", text, b.said())

@@ -22,8 +22,9 @@ import (
 const (
 	hostConfig = "engine: llama.cpp\nruntime: host\nknobs: {threads: 1}\nreference: base\n" + stopServe
 	// Jobs on the small models end at once. Those on the large one take minutes, so only the test ends them.
-	smallModels = "corpus: short.txt\ncheckpoints: {base: base.gguf, tuned: tuned.gguf}\nstages: {niah: {depths: [400], positions: [0.5]}}\n"
-	largeModel  = "corpus: long.txt\ncheckpoints: {base: large.gguf}\nstages: {niah: {depths: [30000]}}\n"
+	smallModels = "corpus: short.txt\ncheckpoints: {base: base.gguf, tuned: tuned.gguf}\n" +
+		"stages: {niah: {depths: [400], positions: [0.5]}}\n"
+	largeModel = "corpus: long.txt\ncheckpoints: {base: large.gguf}\nstages: {niah: {depths: [30000]}}\n"
 )
 
 // newHostNight has booted, and has the real llama.cpp on its shell's PATH.
@@ -49,7 +50,8 @@ func newHostNight(t *testing.T, host newHost, config string) *night {
 
 // processesWith lists the machine's processes that have a pattern in one of their files under /proc.
 func (n *night) processesWith(file, pattern string) (pids []string) {
-	for _, path := range strings.Fields(n.root.Run("sh", "-c", `grep -ls "$1" /proc/[0-9]*/"$0"`, file, pattern).Stdout) {
+	for _, path := range strings.Fields(n.root.Run("sh", "-c", `grep -ls "$1" /proc/[0-9]*/"$0"`, file,
+		pattern).Stdout) {
 		pids = append(pids, filepath.Base(filepath.Dir(path)))
 	}
 	return pids
@@ -151,7 +153,8 @@ stages: {niah: {depths: [30000]}}`)
 	run.awaitLine("niah copy: measuring")
 	engines := n.awaitEngines(2)
 	assert.ElementsMatch(t, engines,
-		append(n.processesWith("environ", "ROCR_VISIBLE_DEVICES=0"), n.processesWith("environ", "ROCR_VISIBLE_DEVICES=1")...))
+		append(n.processesWith("environ", "ROCR_VISIBLE_DEVICES=0"),
+			n.processesWith("environ", "ROCR_VISIBLE_DEVICES=1")...))
 	assert.Len(t, n.processesWith("environ", "ROCR_VISIBLE_DEVICES=1"), 1)
 
 	// The engines end with census, but the serving unit must still wait for their memory.

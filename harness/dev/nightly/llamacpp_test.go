@@ -20,8 +20,10 @@ func TestTimerMeasuresWhatTheShellDoes(t *testing.T) {
 		model, err := toy.NewBigram(text, toy.BigramOptions{}).Write(n.Path("toy"))
 		require.NoError(t, err)
 		n.Write("corpus.txt", text)
-		n.Write("census.yaml", fmt.Sprintf("engine: llama.cpp\nimage: %s\ncorpus: corpus.txt\ncheckpoints: {toy: {path: %q}}\n"+alwaysOld+stopServe,
-			n.LlamaImage(toolbox.NewestLlama), model))
+		n.Write("census.yaml",
+			fmt.Sprintf("engine: llama.cpp\nimage: %s\ncorpus: corpus.txt\ncheckpoints: {toy: {path: %q}}\n"+alwaysOld+
+				stopServe,
+				n.LlamaImage(toolbox.NewestLlama), model))
 		byHand := entryOf(t, n.boot().run(0, "ref"), evidence.StageRef)
 
 		name, _ := n.install("ref")

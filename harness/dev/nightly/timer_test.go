@@ -45,12 +45,15 @@ func TestTimerRunsWithAwkwardPathsAndSecrets(t *testing.T) {
 	onBothPodmans(t, func(t *testing.T, n *night) {
 		const secret = "s3cret \"$HOME\" `id` \\n %h 'é'\nsecond line"
 		const folder = `100% of $HOME; "é" [a]\ %n`
-		n.boot().Configure(stopServe + "gates: {ppl: {max: 9}}\n" + `on_finish: printf '%s|%s|%s' "$WEBHOOK" "$NOTIFY_SOCKET" "$(printenv UNNAMED)" > hook.txt`)
+		n.boot().Configure(stopServe + "gates: {ppl: {max: 9}}\n" +
+			`on_finish: printf '%s|%s|%s' "$WEBHOOK" "$NOTIFY_SOCKET" "$(printenv UNNAMED)" > hook.txt`)
 		n.Write("bin 50% $x/keep", "")
-		n.Run("sh", "-ec", `ln -s "$1" "$2/census"; ln -s . "$3"`, "sh", testhost.Census(t), "bin 50% $x", folder).Exits(0)
+		n.Run("sh", "-ec", `ln -s "$1" "$2/census"; ln -s . "$3"`, "sh", testhost.Census(t), "bin 50% $x",
+			folder).Exits(0)
 		n.Env = append(n.Env, "WEBHOOK="+secret, "UNNAMED=left behind", "XDG_CONFIG_HOME="+n.Path("settings 5% [x]"))
 		timer := func(args ...string) string {
-			return n.Run(n.Path("bin 50% $x", "census"), append([]string{"timer", "-c", filepath.Join(folder, "census.yaml")}, args...)...).Exits(0).Stdout
+			return n.Run(n.Path("bin 50% $x", "census"),
+				append([]string{"timer", "-c", filepath.Join(folder, "census.yaml")}, args...)...).Exits(0).Stdout
 		}
 
 		printed := timer("install", "--print", "--on", yearly, "ref")
@@ -64,7 +67,8 @@ func TestTimerRunsWithAwkwardPathsAndSecrets(t *testing.T) {
 			assert.Empty(t, verify.Stdout+verify.Stderr)
 		}
 		assert.NotContains(t, printed+n.Systemctl("show", name+".service"), "s3cret")
-		assert.Equal(t, "600\n", n.Run("sh", "-c", `grep -rlZ s3cret /etc/systemd/system "$XDG_CONFIG_HOME" | xargs -0 stat -c %a`).Stdout)
+		assert.Equal(t, "600\n",
+			n.Run("sh", "-c", `grep -rlZ s3cret /etc/systemd/system "$XDG_CONFIG_HOME" | xargs -0 stat -c %a`).Stdout)
 
 		// Installing again changes the calendar, and now the timer itself starts the run.
 		timer("install", "--on", "*:*:0/2", "ref")
@@ -76,7 +80,8 @@ func TestTimerRunsWithAwkwardPathsAndSecrets(t *testing.T) {
 
 		timer("remove")
 		assert.NotContains(t, n.Systemctl("list-unit-files")+n.Systemctl("list-units", "--all"), name)
-		assert.Empty(t, n.Run("find", "/etc/systemd", "/var/lib/systemd", filepath.Dir(n.Dir), "-name", "*"+name+"*").Stdout)
+		assert.Empty(t,
+			n.Run("find", "/etc/systemd", "/var/lib/systemd", filepath.Dir(n.Dir), "-name", "*"+name+"*").Stdout)
 		n.assertClean()
 	})
 }

@@ -78,7 +78,8 @@ func TestKilledRunIsPutRightByTheNext(t *testing.T) {
 
 		// The next census names no unit and needs no GPU.
 		n.Configure("results: elsewhere")
-		assert.Regexp(t, `(?s)removed 1 container.*starting serve.service`, n.census("run", "verify", "--only", reference).Exits(0).Stderr)
+		assert.Regexp(t, `(?s)removed 1 container.*starting serve.service`,
+			n.census("run", "verify", "--only", reference).Exits(0).Stderr)
 		n.assertClean()
 	})
 }

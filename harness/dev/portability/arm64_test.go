@@ -83,7 +83,8 @@ func (p platform) score(t *testing.T, reference, candidate *toy.Model) (s scores
 func emulatedArm(t *testing.T) platform {
 	qemu, root := testhost.Program(t, "qemu-aarch64"), testhost.ArmRoot(t)
 	binary := filepath.Join(t.TempDir(), "census")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "census/cmd/census")
+	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary,
+		"census/cmd/census")
 	build.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
 	require.NoError(t, err, string(output))

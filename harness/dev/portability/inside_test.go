@@ -33,7 +33,9 @@ type rig struct {
 
 func newRig(t *testing.T, candidate *toy.Model) rig {
 	h := testhost.Rootless(t)
-	for name, model := range map[string]*toy.Model{"a": toy.NewBigram(corpus.Text, toy.BigramOptions{}).Model, "b": candidate} {
+	for name, model := range map[string]*toy.Model{
+		"a": toy.NewBigram(corpus.Text, toy.BigramOptions{}).Model, "b": candidate,
+	} {
 		path, err := model.Write(h.Path(name))
 		require.NoError(t, err)
 		require.NoError(t, os.Chmod(path, 0o644))
@@ -45,7 +47,8 @@ func newRig(t *testing.T, candidate *toy.Model) rig {
 func (r rig) inside(starter string, args ...string) *exec.Cmd {
 	binary, cache := testhost.Census(r.t)+":/census:ro", r.Getenv("XDG_CACHE_HOME")
 	if starter == "apptainer" {
-		return r.Command(starter, slices.Concat([]string{"exec", "--bind", binary, r.ForApptainer(r.image), "/census"}, args)...)
+		return r.Command(starter,
+			slices.Concat([]string{"exec", "--bind", binary, r.ForApptainer(r.image), "/census"}, args)...)
 	}
 	return r.Command(starter, slices.Concat([]string{
 		"run", "--network=none", "-v", binary, "-v", r.Dir + ":" + r.Dir, "-w", r.Dir,
@@ -60,7 +63,8 @@ func (r rig) engines() []process {
 	})
 }
 
-// assertTidy looks in the cache, in the host's /tmp, which Apptainer shares, and in the layer of each of podman's containers.
+// assertTidy looks in the cache, in the host's /tmp, which Apptainer shares, and in the layer of
+// each of podman's containers.
 func (r rig) assertTidy() {
 	r.t.Helper()
 	assert.Empty(r.t, r.engines())
@@ -131,7 +135,8 @@ func TestCheckInsideAnImageGivesThePodmanRuntimesNumbers(t *testing.T) {
 			require.Equal(t, want, metricsOf(second))
 			for _, entry := range second.Results {
 				// A speed belongs to its host, and a new container may have another name.
-				assert.True(t, entry.Reused || entry.Stage == "speed", "%s %s in a new container: %s", entry.Stage, entry.Checkpoint, entry.Reason)
+				assert.True(t, entry.Reused || entry.Stage == "speed", "%s %s in a new container: %s",
+					entry.Stage, entry.Checkpoint, entry.Reason)
 			}
 			r.assertTidy()
 		})
@@ -150,14 +155,16 @@ func TestAStopInsideAnImageLeavesNothing(t *testing.T) {
 			var census string
 			require.Eventually(t, func() bool {
 				for _, engine := range r.engines() {
-					if job := engine.read("cmdline"); strings.Contains(job, `"dump":`) && !strings.Contains(job, `"reference":true`) {
+					if job := engine.read("cmdline"); strings.Contains(job, `"dump":`) &&
+						!strings.Contains(job, `"reference":true`) {
 						census = engine.status("PPid")
 					}
 				}
 				return census != ""
 			}, 3*time.Minute, 50*time.Millisecond, "the candidate's scorer never started")
 			children := slices.DeleteFunc(processes(), func(p process) bool { return p.status("PPid") != census })
-			assert.Len(t, children, 3, "the scorer, its watchdog and the watcher of a crash, and no zombie from the reference's pass")
+			assert.Len(t, children, 3,
+				"the scorer, its watchdog and the watcher of a crash, and no zombie from the reference's pass")
 
 			if starter == "podman" {
 				assert.Equal(t, census+"\t1", process(census).status("NSpid"))

@@ -20,9 +20,11 @@ func Knobs(engine, bin, dir string) (config.Knobs, error) {
 		return config.Knobs{"LD_LIBRARY_PATH": filepath.Join(filepath.Dir(bin), "lib")}, nil
 	case "vllm":
 		return config.Knobs{
-			"VLLM_TARGET_DEVICE": "cpu", "TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": "", "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-			"PYTHONPATH": dir, "worker-cls": "standin_kernels.Worker", "compilation-config": `{"custom_ops":["none"]}`,
-			"enforce-eager": "true", "kv-cache-memory-bytes": "268435456", "gpu-memory-utilization": "0.05",
+			"VLLM_TARGET_DEVICE": "cpu", "TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": "",
+			"VLLM_CPU_OMP_THREADS_BIND": "nobind",
+			"PYTHONPATH":                dir, "worker-cls": "standin_kernels.Worker",
+			"compilation-config": `{"custom_ops":["none"]}`,
+			"enforce-eager":      "true", "kv-cache-memory-bytes": "268435456", "gpu-memory-utilization": "0.05",
 		}, os.WriteFile(filepath.Join(dir, "standin_kernels.py"), standInKernels, 0o644)
 	}
 	return config.Knobs{}, nil

@@ -57,7 +57,8 @@ type Census struct {
 	Edit func(*evidence.Result, *evidence.Entry)
 }
 
-// Sweep is a reference and five quantisations: two that are alike, one that is no use at its size, and one that fails its gates.
+// Sweep is a reference and five quantisations: two that are alike, one that is no use at its size,
+// and one that fails its gates.
 func Sweep() Census {
 	return Census{Checkpoints: []Checkpoint{
 		{Name: "F16", BitsPerWeight: 16},
@@ -101,7 +102,11 @@ func (f *Folder) Measure(c Census) *evidence.Run {
 	run := &evidence.Run{
 		Schema: evidence.Version, ID: f.id(), Census: "1.0.0", Config: cmp.Or(c.Config, digest("census.yaml")),
 		Reference: c.Checkpoints[0].Name, Started: f.Now,
-		Host: evidence.Host{Name: cmp.Or(c.Host, "bench1"), State: evidence.Fields{"kernel": "6.18.4", "firmware": "20260110"}.With(c.State)},
+		Host: evidence.Host{
+			Name: cmp.Or(c.Host, "bench1"), State: evidence.Fields{
+				"kernel": "6.18.4", "firmware": "20260110",
+			}.With(c.State),
+		},
 	}
 	if c.Stages == nil {
 		c.Stages = []evidence.Stage{evidence.StageVerify, evidence.StageRef, evidence.StageCand, evidence.StageNiah}
@@ -129,13 +134,17 @@ func (f *Folder) Measure(c Census) *evidence.Run {
 	return run
 }
 
-func (f *Folder) job(c Census, run *evidence.Run, stage evidence.Stage, checkpoint Checkpoint, corpus string) evidence.Entry {
+func (f *Folder) job(
+	c Census, run *evidence.Run, stage evidence.Stage, checkpoint Checkpoint, corpus string,
+) evidence.Entry {
 	const parameters = 8_030_000_000
 	checkpoint.File = cmp.Or(checkpoint.File, checkpoint.Name)
 	result := &evidence.Result{
 		Schema: evidence.Version, ID: f.id(), Run: run.ID, Stage: stage, Checkpoint: checkpoint.Name, Corpus: corpus,
 		Status: evidence.OK, Metrics: evidence.Metrics{}, Host: run.Host, Started: f.Now, DurationSeconds: 60,
-		Provenance: evidence.Provenance{Census: run.Census, Image: "localhost/llama:b9222", Effective: evidence.Fields{"build": "9222"}},
+		Provenance: evidence.Provenance{
+			Census: run.Census, Image: "localhost/llama:b9222", Effective: evidence.Fields{"build": "9222"},
+		},
 		Subject: evidence.Subject{Overrides: checkpoint.Overrides, Files: []evidence.File{{
 			Role: evidence.RoleWeights, Name: "model-" + checkpoint.File + ".gguf",
 			SHA256: digest(checkpoint.File), Bytes: int64(parameters * checkpoint.BitsPerWeight / 8),
@@ -149,8 +158,12 @@ func (f *Folder) job(c Census, run *evidence.Run, stage evidence.Stage, checkpoi
 	switch stage {
 	case evidence.StageVerify:
 		result.Protocol, result.Subject.Overrides, result.Host.State = evidence.Fields{"verifier": "gguf 1"}, nil, nil
-		result.Model = &evidence.Model{Architecture: "llama", Parameters: parameters, BitsPerWeight: checkpoint.BitsPerWeight}
-		result.Checks = []evidence.Check{{Name: "header", Outcome: evidence.Pass}, {Name: "finite", Outcome: evidence.Pass}}
+		result.Model = &evidence.Model{
+			Architecture: "llama", Parameters: parameters, BitsPerWeight: checkpoint.BitsPerWeight,
+		}
+		result.Checks = []evidence.Check{
+			{Name: "header", Outcome: evidence.Pass}, {Name: "finite", Outcome: evidence.Pass},
+		}
 	case evidence.StageNiah:
 		artifacts[evidence.ArtifactAnswers] = retrieve(result, checkpoint)
 	case evidence.StageSpeed:
@@ -158,7 +171,9 @@ func (f *Folder) job(c Census, run *evidence.Run, stage evidence.Stage, checkpoi
 	case evidence.StageRef, evidence.StageCand, evidence.StageFloor:
 		f.score(c, result, checkpoint, artifacts)
 	default:
-		result.Checks = []evidence.Check{{Name: "answers", Outcome: evidence.Pass}, {Name: "tools", Outcome: evidence.NotApplicable}}
+		result.Checks = []evidence.Check{
+			{Name: "answers", Outcome: evidence.Pass}, {Name: "tools", Outcome: evidence.NotApplicable},
+		}
 	}
 	result.Key = evidence.KeyOf(stage, result.Subject, result.Protocol)
 	entry := judged(result)
@@ -215,7 +230,9 @@ func random(seed string) *rand.Rand {
 
 func (f *Folder) score(c Census, result *evidence.Result, checkpoint Checkpoint, artifacts map[string]any) {
 	windows := cmp.Or(c.Windows, 32)
-	result.Protocol = evidence.Fields{evidence.FieldCorpus: string(digest(result.Corpus)), "seq": "512", "score": "second-half"}.With(result.Protocol)
+	result.Protocol = evidence.Fields{
+		evidence.FieldCorpus: string(digest(result.Corpus)), "seq": "512", "score": "second-half",
+	}.With(result.Protocol)
 	dump := digest(fmt.Sprint(result.Protocol, cmp.Or(c.Checkpoints[0].File, c.Checkpoints[0].Name)))
 	reference := positions(result.Corpus, windows, Checkpoint{})
 	scored := reference
@@ -278,7 +295,8 @@ func retrieve(result *evidence.Result, checkpoint Checkpoint) []evidence.Answer 
 		}
 		answer := evidence.Answer{Case: c.Name, Want: "ZR-77", Got: "ZR-77"}
 		if i >= cases-checkpoint.Misses {
-			c.Outcome, answer.Got = []evidence.Retrieval{evidence.Truncated, evidence.Miss, evidence.Miss}[i%3], "the "+Private
+			c.Outcome = []evidence.Retrieval{evidence.Truncated, evidence.Miss, evidence.Miss}[i%3]
+			answer.Got = "the " + Private
 		}
 		result.Cases, answers = append(result.Cases, c), append(answers, answer)
 	}
@@ -294,7 +312,9 @@ func serve(result *evidence.Result, checkpoint Checkpoint) {
 	for _, metric := range []evidence.Metric{evidence.PeakBytes, evidence.CacheBytes} {
 		result.Descriptors = append(result.Descriptors, evidence.Descriptor{Metric: metric, Unit: evidence.Bytes})
 	}
-	result.Samples = map[evidence.Metric][]float64{evidence.DecodeTPS: {checkpoint.Decode / 1.01, checkpoint.Decode, checkpoint.Decode * 1.01}}
+	result.Samples = map[evidence.Metric][]float64{
+		evidence.DecodeTPS: {checkpoint.Decode / 1.01, checkpoint.Decode, checkpoint.Decode * 1.01},
+	}
 	result.Metrics = evidence.Metrics{
 		evidence.DecodeTPS: checkpoint.Decode, evidence.CacheBytes: checkpoint.Cache, evidence.ServedContext: 8192,
 		evidence.PeakBytes: float64(result.Subject.WeightBytes()) + checkpoint.Cache + 1e9, evidence.HostBytes: 5e8,

@@ -33,7 +33,9 @@ func ofConfig(catalog stage.Catalog, comments func(reflect.Type, string) string)
 	reflector.Mapper = func(t reflect.Type) *jsonschema.Schema {
 		switch reflect.Zero(t).Interface().(type) {
 		case config.Duration:
-			return &jsonschema.Schema{Type: "string", Pattern: `^(0|[\d.]+[dD]|([\d.]+([nuµmNUM]?[sS]|[mhMH]))+)$` + variable, Maximum: "0"}
+			return &jsonschema.Schema{
+				Type: "string", Pattern: `^(0|[\d.]+[dD]|([\d.]+([nuµmNUM]?[sS]|[mhMH]))+)$` + variable, Maximum: "0",
+			}
 		case config.Digest:
 			return &jsonschema.Schema{Type: "string", Pattern: `^([sS][hH][aA]256:)?[0-9a-fA-F]{64}$` + variable}
 		case config.Digests:
@@ -43,9 +45,12 @@ func ofConfig(catalog stage.Catalog, comments func(reflect.Type, string) string)
 		case config.Checkpoints:
 			return byName(pathOr(config.Checkpoint{}))
 		case config.Corpora:
-			return anyOf(pathOr(config.Corpus{}), &jsonschema.Schema{Type: "array", Items: pathOr(config.Corpus{})}, byName(pathOr(config.Corpus{})))
+			return anyOf(pathOr(config.Corpus{}), &jsonschema.Schema{Type: "array", Items: pathOr(config.Corpus{})},
+				byName(pathOr(config.Corpus{})))
 		case map[string]config.Section:
-			sections := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema}
+			sections := &jsonschema.Schema{
+				Type: "object", Properties: jsonschema.NewProperties(), AdditionalProperties: jsonschema.FalseSchema,
+			}
 			for _, listed := range catalog.Stages {
 				sections.Properties.Set(listed.Section, of(listed.Settings))
 			}
@@ -74,7 +79,8 @@ func ofConfig(catalog stage.Catalog, comments func(reflect.Type, string) string)
 	}
 	names := `(` + strings.Join(metrics, "|") + `|(prefill|decode)_tps_\d+)$` // A rate may name its depth.
 	schema.Properties.Value("gates").PropertyNames = &jsonschema.Schema{Pattern: `^(\w+\.)?` + names}
-	schema.Properties.Value("drift").Properties.Value("tolerance").PropertyNames = &jsonschema.Schema{Pattern: `^` + names}
+	schema.Properties.Value("drift").Properties.Value("tolerance").
+		PropertyNames = &jsonschema.Schema{Pattern: `^` + names}
 	for setting := range schema.Properties.ValuesFromOldest() {
 		walk(setting, allowSpellings)
 	}
@@ -87,7 +93,9 @@ func allowSpellings(s *jsonschema.Schema) {
 	case "":
 	case "string":
 		if s.Enum != nil {
-			s.Type, s.Enum, s.AnyOf = "", nil, []*jsonschema.Schema{{Enum: s.Enum}, {Pattern: variable[1:], Extras: map[string]any{"type": []string{"string", "null"}}}}
+			s.Type, s.Enum, s.AnyOf = "", nil, []*jsonschema.Schema{
+				{Enum: s.Enum}, {Pattern: variable[1:], Extras: map[string]any{"type": []string{"string", "null"}}},
+			}
 		} else {
 			widen(s, "number", "boolean", "null")
 		}

@@ -61,7 +61,8 @@ func ofEvidence(title string, value any, comments func(reflect.Type, string) str
 			case evidence.Status:
 				return oneOf(evidence.OK, evidence.Failed, evidence.Error, evidence.Skipped)
 			case evidence.Verdict:
-				return oneOf(evidence.VerdictPass, evidence.VerdictProvisional, evidence.VerdictFail, evidence.VerdictError, evidence.VerdictNotJudged)
+				return oneOf(evidence.VerdictPass, evidence.VerdictProvisional, evidence.VerdictFail,
+					evidence.VerdictError, evidence.VerdictNotJudged)
 			case evidence.Outcome:
 				return oneOf(evidence.Pass, evidence.Fail, evidence.Warning, evidence.NotApplicable, evidence.Unchecked)
 			case evidence.Retrieval:
@@ -103,7 +104,8 @@ func walk(s *jsonschema.Schema, visit func(*jsonschema.Schema)) {
 		return
 	}
 	visit(s)
-	within := slices.AppendSeq(append([]*jsonschema.Schema{s.Items, s.AdditionalProperties}, s.AnyOf...), maps.Values(s.Definitions))
+	within := slices.AppendSeq(append([]*jsonschema.Schema{s.Items, s.AdditionalProperties}, s.AnyOf...),
+		maps.Values(s.Definitions))
 	if s.Properties != nil {
 		within = slices.AppendSeq(within, s.Properties.ValuesFromOldest())
 	}

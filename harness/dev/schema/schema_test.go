@@ -35,7 +35,8 @@ func TestPublishedSchemasAreCurrent(t *testing.T) {
 		}
 		committed, err := os.ReadFile(path)
 		require.NoError(t, err)
-		assert.True(t, bytes.Equal(content, committed), "docs/schema/%s is out of date; run go test ./harness/dev/schema -update", name)
+		assert.True(t, bytes.Equal(content, committed),
+			"docs/schema/%s is out of date; run go test ./harness/dev/schema -update", name)
 	}
 }
 
@@ -107,7 +108,9 @@ func TestSchemaAndConfigAgree(t *testing.T) {
 // assertEvidenceFits also shows that the schemas can fail, by spoiling each file.
 func assertEvidenceFits(t *testing.T, folder string) {
 	t.Helper()
-	for name, pattern := range map[string]string{"run.json": "runs/*.json", "result.json": "measurements/*/*-??????.json"} {
+	for name, pattern := range map[string]string{
+		"run.json": "runs/*.json", "result.json": "measurements/*/*-??????.json",
+	} {
 		schema := compiled(t, name)
 		paths, err := filepath.Glob(filepath.Join(folder, pattern))
 		require.NoError(t, err)
@@ -115,8 +118,11 @@ func assertEvidenceFits(t *testing.T, folder string) {
 		for _, path := range paths {
 			content, err := os.ReadFile(path)
 			require.NoError(t, err)
-			for spoil, valid := range map[string]bool{`"status": "`: true, `"status": "not `: false, `"state": "`: false} {
-				value, err := validator.UnmarshalJSON(strings.NewReader(strings.Replace(string(content), `"status": "`, spoil, 1)))
+			for spoil, valid := range map[string]bool{
+				`"status": "`: true, `"status": "not `: false, `"state": "`: false,
+			} {
+				value, err := validator.UnmarshalJSON(
+					strings.NewReader(strings.Replace(string(content), `"status": "`, spoil, 1)))
 				require.NoError(t, err)
 				err = schema.Validate(value)
 				assert.Equal(t, valid, err == nil, "%s: %v", path, err)

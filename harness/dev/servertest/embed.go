@@ -73,5 +73,8 @@ func (s *Server) embed(path string, in request) any {
 		tokens = 1
 	}
 	in.Model = cmp.Or(s.EmbedsAs, in.Model)
-	return object{"object": "list", "model": in.Model, "data": data, "usage": object{"prompt_tokens": tokens, "total_tokens": tokens}}
+	return object{
+		"object": "list", "model": in.Model, "data": data,
+		"usage": object{"prompt_tokens": tokens, "total_tokens": tokens},
+	}
 }

@@ -42,7 +42,8 @@ func (s *Server) say(prompt []string) (thoughts, answer []string) {
 		return nil, slices.Repeat([]string{" and", " so"}, s.Context)
 	case question != nil:
 		answer = tokenize("I cannot tell.")
-		if code := regexp.MustCompile(question[1] + ` door is (\d+)`).FindStringSubmatch(text); code != nil && !s.has("ignores the prompt") {
+		if code := regexp.MustCompile(question[1] + ` door is (\d+)`).FindStringSubmatch(text); code != nil &&
+			!s.has("ignores the prompt") {
 			answer = tokenize("It is " + code[1] + ".")
 		}
 		switch {
@@ -68,7 +69,8 @@ func (s *Server) refuseGeneration(in request, prompt int) *refusal {
 	switch {
 	case in.Temperature == 0 && s.has("divides by temperature"):
 		return &refusal{http.StatusInternalServerError, "division by zero"}
-	case in.Temperature < 0 && !s.has("takes temperature -1"), in.Temperature > 3, in.Temperature > 2 && !s.has("takes temperature 2.5"):
+	case in.Temperature < 0 && !s.has("takes temperature -1"), in.Temperature > 3,
+		in.Temperature > 2 && !s.has("takes temperature 2.5"):
 		s.down = s.has("dies of a bad temperature")
 		return &refusal{http.StatusBadRequest, "temperature is out of range"}
 	case prompt == 0 && s.has("breaks on an empty prompt"):
@@ -113,7 +115,9 @@ func (s *Server) generate(in request) any {
 		said, finish = said[:min(len(said), in.MaxTokens)], "length"
 	}
 	s.generated += len(said)
-	usage := object{"prompt_tokens": len(prompt), "completion_tokens": len(said), "total_tokens": len(prompt) + len(said)}
+	usage := object{
+		"prompt_tokens": len(prompt), "completion_tokens": len(said), "total_tokens": len(prompt) + len(said),
+	}
 	if s.has("total leaves out the prompt") {
 		usage["total_tokens"] = len(said)
 	}

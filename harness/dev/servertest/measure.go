@@ -29,7 +29,9 @@ type Outcome struct {
 // Plan plans a stage for a running server with two checkpoints, a and b. more is further lines of the config.
 func Plan(t testing.TB, tested stage.Stage, url, more string) ([]*stage.Job, *config.Config) {
 	t.Helper()
-	text := fmt.Sprintf("engine: openai\nurl: %s\ncache: c\nreference: a\ncheckpoints: {a: {model: %s}, b: {model: second}}\n%s", url, Model, more)
+	text := fmt.Sprintf(
+		"engine: openai\nurl: %s\ncache: c\nreference: a\ncheckpoints: {a: {model: %s}, b: {model: second}}\n%s",
+		url, Model, more)
 	cfg, err := config.Parse("census.yaml", []byte(text))
 	require.NoError(t, err)
 	catalog := stage.Catalog{Engines: []engine.Definition{openai.Definition}}

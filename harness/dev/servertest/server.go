@@ -183,7 +183,8 @@ func (s *Server) Poisoned() bool {
 }
 
 func (s *Server) route(path string, in request) any {
-	if in.Model != "" && (in.Model != Model || s.has("refuses its own model")) && !strings.HasSuffix(s.Fault, "any model") {
+	if in.Model != "" && (in.Model != Model || s.has("refuses its own model")) &&
+		!strings.HasSuffix(s.Fault, "any model") {
 		return refusal{http.StatusNotFound, "no such model"}
 	}
 	if !s.has("echoes any model") {

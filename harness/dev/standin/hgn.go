@@ -67,9 +67,13 @@ func (w Weights) Bytes() []byte {
 	data := size - uint64(len(file.Payload))
 	payload, _ := json.Marshal(w)
 	copy(file.Payload[:], payload)
-	file.Header = hgnHeader{Magic: [4]byte([]byte("HGN1")), Version: 2, Tensors: 1, Table: 104, Data: data, FileSize: size}
+	file.Header = hgnHeader{
+		Magic: [4]byte([]byte("HGN1")), Version: 2, Tensors: 1, Table: 104, Data: data, FileSize: size,
+	}
 	copy(file.Header.ModelID[:], cmp.Or(w.ModelID, "qwen3.8-flash-next-v2"))
-	file.Entry = hgnEntry{Rank: 1, Dims: [4]uint64{2 * (size - data)}, Offset: data, Size: size - data, Checksum: file.checksum()}
+	file.Entry = hgnEntry{
+		Rank: 1, Dims: [4]uint64{2 * (size - data)}, Offset: data, Size: size - data, Checksum: file.checksum(),
+	}
 	name := "standin.weight"
 	if w.OwnTable {
 		name = "layers.1.ple.ngram_embedding.weight"
@@ -125,12 +129,14 @@ func (j *job) verify() error {
 	case err != nil:
 		fmt.Printf("FAIL %s: %v\n", j.file, err)
 	case file.checksum() != file.Entry.Checksum:
-		problem := fmt.Sprintf("%s: checksum %08x on disk, table says %08x", text(file.Entry.Name[:]), file.checksum(), file.Entry.Checksum)
+		problem := fmt.Sprintf("%s: checksum %08x on disk, table says %08x", text(file.Entry.Name[:]), file.checksum(),
+			file.Entry.Checksum)
 		fmt.Printf("FAIL %s: 1 problem; the first: %s\n  %[2]s\n", j.file, problem)
 	case j.Fault == NoObject:
 		return nil
 	default:
-		fmt.Printf("PASS %s: 1 tensors, 0.00 GiB, v2, model_id %s; header, table, checksums OK; geometry checked on 1 tensors (0 with no rule)\n",
+		fmt.Printf("PASS %s: 1 tensors, 0.00 GiB, v2, model_id %s; header, table, checksums OK; "+
+			"geometry checked on 1 tensors (0 with no rule)\n",
 			j.file, text(file.Header.ModelID[:]))
 		return nil
 	}
@@ -144,10 +150,16 @@ func (j *job) inspect() error {
 	}
 	entry := file.Entry
 	return j.print(map[string]any{
-		"model_id": text(file.Header.ModelID[:]), "version": file.Header.Version, "n_tensors": 1, "file_bytes": file.Header.FileSize,
-		"families": []any{map[string]any{"class": "experts", "format": "q4", "count": 1, "params": entry.Dims[0], "bytes": entry.Size, "bpw": 4}},
+		"model_id": text(file.Header.ModelID[:]), "version": file.Header.Version, "n_tensors": 1,
+		"file_bytes": file.Header.FileSize,
+		"families": []any{
+			map[string]any{
+				"class": "experts", "format": "q4", "count": 1, "params": entry.Dims[0], "bytes": entry.Size, "bpw": 4,
+			},
+		},
 		"tensors": []any{map[string]any{
-			"name": text(entry.Name[:]), "dtype": "q4", "qparam": 0, "dims": entry.Dims[:1], "nbytes": entry.Size, "xor32": entry.Checksum,
+			"name": text(entry.Name[:]), "dtype": "q4", "qparam": 0, "dims": entry.Dims[:1], "nbytes": entry.Size,
+			"xor32": entry.Checksum,
 		}},
 	})
 }

@@ -20,7 +20,8 @@ func (j *job) niah() error {
 	var depths []int
 	var positions []float64
 	m, err := j.load()
-	if err := cmp.Or(err, json.Unmarshal([]byte("["+*depthList+"]"), &depths), json.Unmarshal([]byte("["+*positionList+"]"), &positions)); err != nil {
+	if err := cmp.Or(err, json.Unmarshal([]byte("["+*depthList+"]"), &depths),
+		json.Unmarshal([]byte("["+*positionList+"]"), &positions)); err != nil {
 		return err
 	}
 	filler, err := m.words(*corpus)
@@ -39,8 +40,10 @@ func (j *job) niah() error {
 					hits++
 				}
 				cases = append(cases, map[string]any{
-					"name": fmt.Sprintf("%s_T%d_p%02.0f", needle, depth, math.RoundToEven(position*100)), "needle": needle,
-					"T": depth, "frac": position, "answer": answer, "gen": *gen, "tiled": depth > len(filler), "text": said, "hit": hit,
+					"name": fmt.Sprintf("%s_T%d_p%02.0f",
+						needle, depth, math.RoundToEven(position*100)), "needle": needle,
+					"T": depth, "frac": position, "answer": answer, "gen": *gen, "tiled": depth > len(filler),
+					"text": said, "hit": hit,
 				})
 			}
 		}

@@ -138,7 +138,10 @@ func compare(reference dumpRecord, logs [vocabulary]float64, target int) scored 
 		tail -= math.Exp(logs[id])
 	}
 	kl += math.Exp(reference.Tail) * (reference.Tail - math.Log(tail))
-	s := scored{KL: float32(kl), DP: float32(math.Exp(logs[target]) - math.Exp(-float64(reference.NLL))), NLL: float32(-logs[target])}
+	s := scored{
+		KL: float32(kl), DP: float32(math.Exp(logs[target]) - math.Exp(-float64(reference.NLL))),
+		NLL: float32(-logs[target]),
+	}
 	if logs[reference.Best] == slices.Max(logs[:]) {
 		s.Top1 = 1
 	}
@@ -162,12 +165,15 @@ func summary(dump string, scores []scored, words []string, worst int) map[string
 	for _, i := range order[:min(worst, len(order))] {
 		p, target := math.Exp(-float64(scores[i].NLL)), " "+words[i+1]
 		passages = append(passages, map[string]any{
-			"pos": i, "kl": scores[i].KL, "dp": scores[i].DP, "ctx_text": strings.Join(words[max(0, i-11):i+1], " "), "target_text": target,
+			"pos": i, "kl": scores[i].KL, "dp": scores[i].DP, "ctx_text": strings.Join(words[max(0, i-11):i+1],
+				" "), "target_text": target,
 			"ref_top_text": [][]any{{target, p - float64(scores[i].DP)}}, "this_top_text": [][]any{{target, p}},
 		})
 	}
 	return map[string]any{
-		"path": dump, "topk": topK, "worst": passages, "top1_agreement": mean(scores, func(s scored) float32 { return s.Top1 }),
+		"path": dump, "topk": topK, "worst": passages, "top1_agreement": mean(scores, func(s scored) float32 {
+			return s.Top1
+		}),
 		"kl": map[string]any{"mean": mean(scores, func(s scored) float32 { return s.KL }), "max": scores[order[0]].KL},
 		"dp": map[string]any{"mean": mean(scores, func(s scored) float32 { return s.DP })},
 	}

@@ -39,10 +39,14 @@ func (j *job) serve() error {
 		})
 	}
 	route("GET /health", func(*http.Request) (int, object) {
-		return http.StatusOK, object{"status": "ok", "model": name, "context": limit, "capability_probe": "ok", "kv_pool_positions": limit}
+		return http.StatusOK, object{
+			"status": "ok", "model": name, "context": limit, "capability_probe": "ok", "kv_pool_positions": limit,
+		}
 	})
 	route("GET /v1/models", func(*http.Request) (int, object) {
-		return http.StatusOK, object{"object": "list", "data": []object{{"id": name, "object": "model", "max_model_len": limit}}}
+		return http.StatusOK, object{
+			"object": "list", "data": []object{{"id": name, "object": "model", "max_model_len": limit}},
+		}
 	})
 	for _, path := range []string{"/v1/chat/completions", "/v1/completions"} {
 		route("POST "+path, func(r *http.Request) (int, object) { return m.complete(r, name, limit) })
@@ -69,7 +73,8 @@ func (m *model) complete(r *http.Request, name string, limit int) (int, object) 
 	}
 	prompt := len(words)
 	if prompt+request.MaxTokens > limit {
-		return refusal(http.StatusBadRequest, "max_tokens %d does not fit: prompt is %d tokens and the context is %d", request.MaxTokens, prompt, limit)
+		return refusal(http.StatusBadRequest, "max_tokens %d does not fit: prompt is %d tokens and the context is %d",
+			request.MaxTokens, prompt, limit)
 	}
 	said := append(slices.DeleteFunc(words, func(word string) bool {
 		_, notNumber := strconv.Atoi(strings.TrimSuffix(word, "."))
@@ -84,8 +89,13 @@ func (m *model) complete(r *http.Request, name string, limit int) (int, object) 
 	}
 	reply := strings.Join(said, " ")
 	return http.StatusOK, object{
-		"model":   name,
-		"choices": []object{{"index": 0, "text": reply, "message": object{"role": "assistant", "content": reply}, "finish_reason": finish}},
-		"usage":   object{"prompt_tokens": prompt, "completion_tokens": len(said), "total_tokens": prompt + len(said)},
+		"model": name,
+		"choices": []object{
+			{
+				"index": 0, "text": reply, "message": object{"role": "assistant", "content": reply},
+				"finish_reason": finish,
+			},
+		},
+		"usage": object{"prompt_tokens": prompt, "completion_tokens": len(said), "total_tokens": prompt + len(said)},
 	}
 }

@@ -80,7 +80,9 @@ func run(args []string) error {
 	if len(j.args) > 0 && !strings.HasPrefix(j.args[0], "-") {
 		j.file, j.args = j.args[0], j.args[1:]
 	}
-	mode := map[string]func() error{"all": j.serve, "inspect": j.inspect, "verify": j.verify, "ppl": j.ppl, "niah": j.niah}[j.mode]
+	mode := map[string]func() error{
+		"all": j.serve, "inspect": j.inspect, "verify": j.verify, "ppl": j.ppl, "niah": j.niah,
+	}[j.mode]
 	if mode == nil {
 		return exitf(2, "usage: entrypoint.sh [%s [FILE] ...]", strings.ReplaceAll(Modes, ",", "|"))
 	}
@@ -149,12 +151,14 @@ func (j *job) load() (*model, error) {
 	case table != "" || !weights.OwnTable:
 		table = cmp.Or(table, filepath.Join(dir, TableName))
 		if !exists(table) {
-			return nil, exitf(1, "halogen: %s does not carry the model's lookup table, and %s is not beside it.", j.file, TableName)
+			return nil, exitf(1, "halogen: %s does not carry the model's lookup table, and %s is not beside it.",
+				j.file, TableName)
 		}
 		logf("n-gram table: 0.0 GiB from %s", table)
 		others = append(others, table)
 	}
-	if overlay := cmp.Or(os.Getenv("HALOGEN_CK_OVERLAY"), strings.TrimSuffix(j.file, ".hgn")+".overlay.hgn"); exists(overlay) {
+	if overlay := cmp.Or(os.Getenv("HALOGEN_CK_OVERLAY"),
+		strings.TrimSuffix(j.file, ".hgn")+".overlay.hgn"); exists(overlay) {
 		logf("overlay: %s", overlay)
 		others = append(others, overlay)
 	} else {
@@ -165,7 +169,8 @@ func (j *job) load() (*model, error) {
 			return nil, err
 		}
 	}
-	if m.tokenizer, err = os.ReadFile(filepath.Join(cmp.Or(os.Getenv("HALOGEN_TOKENIZER"), "/tokenizer"), "tokenizer.json")); err != nil {
+	if m.tokenizer, err = os.ReadFile(filepath.Join(cmp.Or(os.Getenv("HALOGEN_TOKENIZER"), "/tokenizer"),
+		"tokenizer.json")); err != nil {
 		return nil, exitf(1, "halogen: no tokenizer.json: %v", err)
 	}
 	gpus, _ := filepath.Glob("/dev/dri/render*")
@@ -176,7 +181,8 @@ func (j *job) load() (*model, error) {
 	m.noises = append(m.noises, noise{seed: 1, size: j.Drift})
 	logf(`  If startup ends in "checkpoint: refusing to pin" or "HIP ... out of memory", lower HALOGEN_MAX_TOK`)
 	if j.Fault == Warnings {
-		logf("checkpoint: mlock failed (Cannot allocate memory)\nhipBLASLt tuning file /tmp/flash-tune.plan: TUNED ELSEWHERE")
+		logf("checkpoint: mlock failed (Cannot allocate memory)\n" +
+			"hipBLASLt tuning file /tmp/flash-tune.plan: TUNED ELSEWHERE")
 	}
 	logf("startup [   0.0 s] preparing weights, layer 0 of 48\nstartup [   0.0 s] model ready")
 	return m, nil

@@ -77,7 +77,8 @@ func (h *Host) Boot() Machine {
 
 	// The timeout ends the machine of a test that dies without cleaning up.
 	words := slices.Concat(joining(cgroup), h.wrapper[:len(h.wrapper)-len(h.becoming())],
-		strings.Fields("unshare --mount --cgroup --pid --uts --ipc --net --fork --kill-child --mount-proc setsid sh -ec"),
+		strings.Fields(
+			"unshare --mount --cgroup --pid --uts --ipc --net --fork --kill-child --mount-proc setsid sh -ec"),
 		[]string{bootScript, "sh", units})
 	boot := exec.Command("timeout", append([]string{"--signal=KILL", "900"}, words...)...)
 	require.NoError(t, boot.Start())
@@ -129,7 +130,8 @@ func joining(cgroup string) []string {
 }
 
 func (h *Host) newCgroup() string {
-	mounts, err := exec.Command("findmnt", "--types=cgroup2", "--first-only", "--noheadings", "--output=TARGET").Output()
+	mounts, err := exec.Command("findmnt", "--types=cgroup2", "--first-only", "--noheadings", "--output=TARGET").
+		Output()
 	Need(h.t, "cgroup v2", err)
 	cgroup := filepath.Join(strings.TrimSpace(string(mounts)), filepath.Base(h.root))
 	Need(h.t, "a cgroup of its own", os.Mkdir(cgroup, 0o755))
@@ -151,7 +153,8 @@ func (h *Host) writeBootUnits() string {
 		write(name, text)
 	}
 	if h.account != nil {
-		write("user-manager.service", fmt.Sprintf(userManager, User, h.Getenv("HOME"), h.Getenv("XDG_CONFIG_HOME"), h.Getenv("XDG_RUNTIME_DIR")))
+		write("user-manager.service",
+			fmt.Sprintf(userManager, User, h.Getenv("HOME"), h.Getenv("XDG_CONFIG_HOME"), h.Getenv("XDG_RUNTIME_DIR")))
 	}
 	return dir
 }
@@ -191,6 +194,7 @@ func (h *Host) AddUnit(name, text string) {
 	if h.account != nil {
 		dir = filepath.Join(h.Getenv("XDG_CONFIG_HOME"), "systemd", "user")
 	}
-	h.Run("sh", "-ec", `mkdir -p "$(dirname "$1")"; printf %s "$2" > "$1"`, "sh", filepath.Join(dir, name), text).Exits(0)
+	h.Run("sh", "-ec", `mkdir -p "$(dirname "$1")"; printf %s "$2" > "$1"`,
+		"sh", filepath.Join(dir, name), text).Exits(0)
 	h.Systemctl("daemon-reload")
 }

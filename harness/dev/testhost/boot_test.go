@@ -9,7 +9,9 @@ import (
 )
 
 func TestBootedMachineRunsUnitsAndContainers(t *testing.T) {
-	for name, newHost := range map[string]func(testing.TB) *testhost.Host{"root": testhost.Podman, "rootless": testhost.Rootless} {
+	for name, newHost := range map[string]func(testing.TB) *testhost.Host{
+		"root": testhost.Podman, "rootless": testhost.Rootless,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := newHost(t).Boot()

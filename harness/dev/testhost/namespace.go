@@ -32,7 +32,8 @@ func (h *Host) enter(kind, script string, args ...string) {
 	t := h.t
 	t.Helper()
 	// The namespace lasts until cat's input closes, so it cannot outlive the test.
-	holder := exec.Command("unshare", append([]string{kind, "sh", "-ec", script + "\necho ready; exec cat", "sh"}, args...)...)
+	holder := exec.Command("unshare",
+		append([]string{kind, "sh", "-ec", script + "\necho ready; exec cat", "sh"}, args...)...)
 	var stderr strings.Builder
 	holder.Stderr = &stderr
 	input, err := holder.StdinPipe()
@@ -45,5 +46,7 @@ func (h *Host) enter(kind, script string, args ...string) {
 		Need(t, "a namespace: "+stderr.String(), err)
 	}
 	t.Cleanup(func() { require.NoError(t, errors.Join(input.Close(), holder.Wait())) })
-	h.wrapper = slices.Concat([]string{"nsenter", "--target=" + strconv.Itoa(holder.Process.Pid), kind, "--wdns=" + h.Dir}, h.wrapper)
+	h.wrapper = slices.Concat([]string{
+		"nsenter", "--target=" + strconv.Itoa(holder.Process.Pid), kind, "--wdns=" + h.Dir,
+	}, h.wrapper)
 }

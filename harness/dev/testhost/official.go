@@ -28,7 +28,8 @@ func (h *Host) OfficialImage(build int) string {
 			return "", err
 		}
 		image := h.base()
-		image.Changes = append(image.Changes, "ENV LLAMA_ARG_HOST=0.0.0.0", "WORKDIR /app", `ENTRYPOINT ["/app/llama-server"]`)
+		image.Changes = append(image.Changes, "ENV LLAMA_ARG_HOST=0.0.0.0", "WORKDIR /app",
+			`ENTRYPOINT ["/app/llama-server"]`)
 		for inside, file := range llama.Files {
 			if strings.HasPrefix(inside, "/usr/local/") {
 				inside = "/app/" + path.Base(inside)

@@ -44,7 +44,8 @@ func Settings(runtime string) string {
 	var files, processes unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files)
 	_ = unix.Getrlimit(unix.RLIMIT_NPROC, &processes)
-	return fmt.Sprintf("[containers]\ndefault_ulimits = [\"nofile=%[1]d:%[1]d\", \"nproc=%[2]d:%[2]d\"]\n[engine]\nruntime = %[3]q\n",
+	return fmt.Sprintf(
+		"[containers]\ndefault_ulimits = [\"nofile=%[1]d:%[1]d\", \"nproc=%[2]d:%[2]d\"]\n[engine]\nruntime = %[3]q\n",
 		int64(files.Max), int64(processes.Max), runtime)
 }
 
@@ -132,7 +133,9 @@ func (h *Host) Containers() []string {
 func (h *Host) LlamaImage(build int) string {
 	h.t.Helper()
 	Tool(h.t, toolbox.Llama(build))
-	return h.shared(fmt.Sprint(build), func() (string, error) { return box(h.t).LlamaImage(context.Background(), h.library, build) })
+	return h.shared(fmt.Sprint(build), func() (string, error) {
+		return box(h.t).LlamaImage(context.Background(), h.library, build)
+	})
 }
 
 // BaseImage names a small image with glibc, sh and the common commands.
@@ -155,7 +158,8 @@ func (h *Host) shared(key string, build func() (string, error)) string {
 
 func (h *Host) base() toolbox.Image {
 	var programs []string
-	for name := range strings.FieldsSeq("sh cat cp cut dd echo env false grep head id ls mkdir mv readlink rm sed seq sleep sort stat tail touch tr true wc") {
+	for name := range strings.FieldsSeq("sh cat cp cut dd echo env false grep head id ls mkdir mv readlink rm sed " +
+		"seq sleep sort stat tail touch tr true wc") {
 		programs = append(programs, Program(h.t, name))
 	}
 	image := toolbox.Image{Changes: []string{"ENV PATH=/usr/local/bin:/bin"}}
@@ -180,12 +184,13 @@ func (h *Host) Import(repository string, standIn Image) string {
 	image.Changes = append(image.Changes, standIn.Changes...)
 	maps.Copy(image.Files, standIn.Files)
 	if standIn.Dir != "" {
-		require.NoError(h.t, fs.WalkDir(os.DirFS(standIn.Dir), ".", func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && !entry.IsDir() {
-				image.Files["/"+name] = filepath.Join(standIn.Dir, name)
-			}
-			return err
-		}))
+		require.NoError(h.t,
+			fs.WalkDir(os.DirFS(standIn.Dir), ".", func(name string, entry fs.DirEntry, err error) error {
+				if err == nil && !entry.IsDir() {
+					image.Files["/"+name] = filepath.Join(standIn.Dir, name)
+				}
+				return err
+			}))
 	}
 	name, err := toolbox.Box{Dir: h.root, Log: io.Discard}.Import(context.Background(), h.podman, repository, image)
 	require.NoError(h.t, err)

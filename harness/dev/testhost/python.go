@@ -16,7 +16,9 @@ import (
 var pythonPackages string
 
 // Python is one environment with transformers, vLLM, mlx-lm, ruff and mypy, all for the CPU.
-var Python = toolbox.Package{Name: "pytorch-cpu", Version: "2.14.1", With: []string{"python=3.13", "uv"}, Wheels: pythonPackages}
+var Python = toolbox.Package{
+	Name: "pytorch-cpu", Version: "2.14.1", With: []string{"python=3.13", "uv"}, Wheels: pythonPackages,
+}
 
 // PythonImage gives podman an image whose python3 is that of Python. Importing its gigabytes would be slow,
 // so the image holds only the C library, and every container of this host has the environment mounted.

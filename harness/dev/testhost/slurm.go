@@ -68,7 +68,8 @@ func (h *Host) JoinSlurm() (root *Host) {
 		"slurm.conf":  fmt.Sprintf(slurmConf, dir, killWait),
 		"cgroup.conf": "CgroupPlugin=cgroup/v1\n", // unused, but that of version 2 would want systemd
 		"gres.conf":   "Name=gpu File=/dev/dri/renderD[128-129]\n",
-		"prolog":      "#!/bin/sh\nmkdir -p $CENSUS_LOCK_DIR/$SLURMD_NODENAME; echo export CENSUS_LOCK_DIR=$CENSUS_LOCK_DIR/$SLURMD_NODENAME\n",
+		"prolog": "#!/bin/sh\nmkdir -p $CENSUS_LOCK_DIR/$SLURMD_NODENAME; " +
+			"echo export CENSUS_LOCK_DIR=$CENSUS_LOCK_DIR/$SLURMD_NODENAME\n",
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755))
 	}
@@ -78,7 +79,8 @@ func (h *Host) JoinSlurm() (root *Host) {
 	// The daemons join the host's mounts, where the GPUs are, through a process that is in there.
 	inside := h.Command("sh", "-c", "echo $$; exec sleep 600")
 	pid := h.startAndListen(inside)
-	start := exec.Command("timeout", "600", "nsenter", "--target="+pid, "--mount", "unshare", "--net", "--uts", "sh", "-ec", slurmDaemons, "sh", dir)
+	start := exec.Command("timeout", "600", "nsenter", "--target="+pid, "--mount", "unshare", "--net", "--uts", "sh",
+		"-ec", slurmDaemons, "sh", dir)
 	start.Env = append(os.Environ(), settings)
 	enter := []string{"nsenter", "--target=" + h.startAndListen(start), "--net", "--uts"}
 
@@ -86,7 +88,8 @@ func (h *Host) JoinSlurm() (root *Host) {
 	h.wrapper = slices.Concat(enter, outside)
 	t.Cleanup(func() {
 		defer func() { h.wrapper = outside }()
-		h.Run("timeout", "180", "sh", "-c", `scancel --me; while [ -n "$(squeue --noheader)" ]; do sleep 0.3; done`).Exits(0)
+		h.Run("timeout", "180", "sh", "-c", `scancel --me; while [ -n "$(squeue --noheader)" ]; do sleep 0.3; done`).
+			Exits(0)
 	})
 	return h.asRoot(enter)
 }

@@ -52,7 +52,8 @@ func New(t testing.TB) *Host {
 	h := &Host{t: t, root: root, Dir: filepath.Join(root, "work")}
 	require.NoError(t, os.Mkdir(h.Dir, 0o755))
 	for variable, folder := range map[string]string{
-		"XDG_CACHE_HOME": "cache", "XDG_STATE_HOME": "state", "XDG_CONFIG_HOME": ".config", "XDG_RUNTIME_DIR": "xdg", "CENSUS_LOCK_DIR": "locks",
+		"XDG_CACHE_HOME": "cache", "XDG_STATE_HOME": "state", "XDG_CONFIG_HOME": ".config", "XDG_RUNTIME_DIR": "xdg",
+		"CENSUS_LOCK_DIR": "locks",
 	} {
 		require.NoError(t, os.Mkdir(filepath.Join(root, folder), 0o700))
 		h.Env = append(h.Env, variable+"="+filepath.Join(root, folder))

@@ -10,7 +10,9 @@ import (
 )
 
 func TestHostsDoNotSeeEachOthersContainers(t *testing.T) {
-	for name, newHost := range map[string]func(testing.TB) *testhost.Host{"caller": testhost.Podman, "rootless": testhost.Rootless} {
+	for name, newHost := range map[string]func(testing.TB) *testhost.Host{
+		"caller": testhost.Podman, "rootless": testhost.Rootless,
+	} {
 		t.Run(name, func(t *testing.T) {
 			first, second := newHost(t), newHost(t)
 			assert.Equal(t, "hello", first.Podman("run", "--network=none", first.BaseImage(), "echo", "hello"))
@@ -23,7 +25,8 @@ func TestHostsDoNotSeeEachOthersContainers(t *testing.T) {
 func TestLlamaImagesRun(t *testing.T) {
 	h := testhost.Podman(t)
 	for _, build := range []int{testhost.OldestLlama, toolbox.NewestLlama} {
-		out := h.Run("podman", "run", "--rm", "--network=none", h.LlamaImage(build), "llama-server", "--version").Exits(0)
+		out := h.Run("podman", "run", "--rm", "--network=none", h.LlamaImage(build), "llama-server",
+			"--version").Exits(0)
 		assert.Contains(t, out.Stderr, "version")
 	}
 }

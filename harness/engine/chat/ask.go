@@ -23,7 +23,8 @@ func (r *Refusal) Unwrap() error { return r.Problem }
 
 // These follow the messages of llama-server, vLLM and halogen.
 var (
-	tooLong     = regexp.MustCompile(`(?i)context[ _](size|length|window)|does not fit|too (long|large)|max(imum)?[ _]model[ _]len|exceeds.*context`)
+	tooLong = regexp.MustCompile(
+		`(?i)context[ _](size|length|window)|does not fit|too (long|large)|max(imum)?[ _]model[ _]len|exceeds.*context`)
 	rateLimit   = regexp.MustCompile(`(?i)rate.?limit|tokens per (min|day)`)
 	outOfMemory = regexp.MustCompile(`(?i)out ?of ?(device ?)?memory|failed to allocate|bad_alloc`)
 )
@@ -56,7 +57,8 @@ func (c *Client) refuse(response Response) *Refusal {
 		refusal.Problem = evidence.Problemf(evidence.CauseBadInput, "the server refused a prompt as past its context").
 			Then("use a shorter one, or serve a longer context")
 	default:
-		refusal.Problem = evidence.Problemf(evidence.CauseOther, "the server failed a request to %s for the model %q (status %d)",
+		refusal.Problem = evidence.Problemf(evidence.CauseOther,
+			"the server failed a request to %s for the model %q (status %d)",
 			ChatPath, c.Model, response.Status).Then("its answer is in the log stored with this result")
 	}
 	refusal.Problem.Excerpt = c.logReply("the server refused a request", response)
@@ -77,7 +79,8 @@ func (c *Client) CheckFinite(ctx context.Context, prompt string) error {
 	if !c.Llama {
 		return nil
 	}
-	response, err := c.Do(ctx, Post(ChatPath, c.greedy(prompt, Body{"max_tokens": 1, "logprobs": true, "top_logprobs": 1})))
+	response, err := c.Do(ctx,
+		Post(ChatPath, c.greedy(prompt, Body{"max_tokens": 1, "logprobs": true, "top_logprobs": 1})))
 	if response.OK() && bytes.Contains(response.Body, []byte(`"logprob":null`)) {
 		return evidence.Problemf(evidence.CauseNotFinite, "the model's predictions are NaN").
 			Then("run `census run verify`; if the weights are sound, suspect the back end")

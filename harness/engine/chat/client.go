@@ -151,7 +151,8 @@ func (c *Client) explain(ctx context.Context, request Request, err error) error 
 		case <-ctx.Done():
 		}
 	}
-	problem := evidence.Problemf(evidence.CauseOther, "the server did not answer %s: %v", request.Path, err).Then("its log should say why")
+	problem := evidence.Problemf(evidence.CauseOther, "the server did not answer %s: %v", request.Path, err).
+		Then("its log should say why")
 	return cmp.Or[error](context.Cause(ctx), &NoReply{problem})
 }
 
@@ -162,7 +163,8 @@ func (e *NoReply) Error() string { return e.Problem.Error() }
 func (e *NoReply) Unwrap() error { return e.Problem }
 
 func notOpenAI(format string, args ...any) *evidence.Problem {
-	return evidence.Problemf(evidence.CauseBadOutput, format, args...).Then("check that this server speaks the OpenAI routes")
+	return evidence.Problemf(evidence.CauseBadOutput, format, args...).
+		Then("check that this server speaks the OpenAI routes")
 }
 
 type heartbeat struct{ *Client }

@@ -23,7 +23,8 @@ type listedModel struct {
 
 // goesBy reports whether the name is the model's ID or one of its aliases.
 func (m listedModel) goesBy(name string) bool {
-	return sameName(m.ID, name) || slices.ContainsFunc(m.Aliases, func(alias string) bool { return sameName(alias, name) })
+	return sameName(m.ID, name) ||
+		slices.ContainsFunc(m.Aliases, func(alias string) bool { return sameName(alias, name) })
 }
 
 // sameAs reports whether two entries are names of one model. Some servers give an adapter its base model's root.

@@ -12,7 +12,8 @@ const (
 	whole = ` {"model":"m","choices":[{"message":{"content":"Yes.","reasoning":"Hm."},"finish_reason":"stop"}],` +
 		`"usage":{"prompt_tokens":3,"completion_tokens":2,"total_tokens":5}}`
 	stream = ": keep-alive\r\n\r\n" +
-		`data: {"model":"m","choices":[{"delta":{"content":null,"reasoning_content":"Hm."},"finish_reason":null}]}` + "\r\n\r\n" +
+		`data: {"model":"m","choices":[{"delta":{"content":null,"reasoning_content":"Hm."},"finish_reason":null}]}` +
+		"\r\n\r\n" +
 		`data:{"choices":[{"delta":{"content":"Ye"}}]}` + "\n\n" +
 		`data: {"choices":[{"delta":{"content":"s."},"finish_reason":"stop"}]}` + "\n\n" +
 		`data: {"choices":[],"usage":{"prompt_tokens":3,"completion_tokens":2,"total_tokens":5}}` + "\n\n" +
@@ -20,7 +21,9 @@ const (
 )
 
 func TestAStreamReadsAsTheWholeReplyDoes(t *testing.T) {
-	want := Reply{Model: "m", Text: "Yes.", Reasoning: "Hm.", Finish: Stopped, Usage: &Usage{Prompt: 3, Completion: 2, Total: 5}}
+	want := Reply{
+		Model: "m", Text: "Yes.", Reasoning: "Hm.", Finish: Stopped, Usage: &Usage{Prompt: 3, Completion: 2, Total: 5},
+	}
 	got, err := ParseReply([]byte(whole))
 	require.NoError(t, err)
 	assert.Equal(t, want, got)

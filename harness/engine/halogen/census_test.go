@@ -77,11 +77,13 @@ func TestWholeCensus(t *testing.T) {
 	c.Add(halogentest.Candidate, standin.Weights{Noise: 0.3, Misses: 1})
 	c.Behave(halogentest.Candidate, standin.Behaviour{Fault: standin.Warnings})
 	c.Write("corpus.txt", "\ufeff"+strings.ReplaceAll(halogentest.Text(halogentest.Words, 1), "\n", "\r\n"))
-	c.Configure("knobs: {HALOGEN_CTX: 4096}\nstages: {ppl: {seq: 256, noise_floor: true}, niah: {depths: [512, 1k], positions: [0.05, 0.95]}}")
+	c.Configure("knobs: {HALOGEN_CTX: 4096}\nstages: {ppl: {seq: 256, noise_floor: true}, niah: {depths: [512, 1k], " +
+		"positions: [0.05, 0.95]}}")
 	results, _ := run(t, c, 0)
 	require.Len(t, results, 9)
 
-	assert.Equal(t, &evidence.Model{Architecture: "qwen3.8-flash-next-v2", Parameters: 512, BitsPerWeight: 4}, results["verify tuned"].Model)
+	assert.Equal(t, &evidence.Model{Architecture: "qwen3.8-flash-next-v2", Parameters: 512, BitsPerWeight: 4},
+		results["verify tuned"].Model)
 	ref, cand := results["ref base"], results["cand tuned"]
 	assert.Equal(t, 3, ref.Scoring.Sequences)
 	assert.EqualValues(t, 32+(halogentest.Words-1)*(16+12*128), ref.Scoring.DumpBytes)
@@ -98,8 +100,10 @@ func TestWholeCensus(t *testing.T) {
 	assert.InDelta(t, printed.Ref.KL.Mean, cand.Metrics[evidence.KLMean], 1e-6)
 	assert.InDelta(t, printed.PPL/ref.Metrics[evidence.PPL], cand.Metrics[evidence.PPLRatio], 1e-5)
 	assert.Equal(t, "top-128 lower bound", cand.Scoring.Estimator)
-	assert.Subset(t, cand.Protocol, evidence.Fields{"chunk": "1024", "seq": "256", "knobs.HALOGEN_CTX": "4096", "dump": string(ref.Scoring.Dump)})
-	assert.Subset(t, cand.Provenance.Containers[0].Env, evidence.Fields{"HALOGEN_CTX": "4096", "HALOGEN_IMAGE_VERSION": "0.0.0-standin"})
+	assert.Subset(t, cand.Protocol,
+		evidence.Fields{"chunk": "1024", "seq": "256", "knobs.HALOGEN_CTX": "4096", "dump": string(ref.Scoring.Dump)})
+	assert.Subset(t, cand.Provenance.Containers[0].Env,
+		evidence.Fields{"HALOGEN_CTX": "4096", "HALOGEN_IMAGE_VERSION": "0.0.0-standin"})
 	assert.Len(t, cand.Notices, 2, "locking and tuning")
 	assert.Contains(t, cand.PhaseSeconds, "load")
 
@@ -186,7 +190,8 @@ func TestFalseFailCanBeAccepted(t *testing.T) {
 	assert.Contains(t, results["verify tuned"].Checks[0].Detail, "1 problem: standin.weight: checksum")
 	assert.Equal(t, evidence.OK, results["cand tuned"].Status)
 
-	c.Configure(fmt.Sprintf("checkpoints: {base: {path: %s, accept_verify: %s}}", halogentest.Model(halogentest.Candidate), store.DigestOf(weights.Bytes())))
+	c.Configure(fmt.Sprintf("checkpoints: {base: {path: %s, accept_verify: %s}}",
+		halogentest.Model(halogentest.Candidate), store.DigestOf(weights.Bytes())))
 	results, _ = run(t, c, 0, "verify")
 	assert.NotEmpty(t, results["verify base"].Notices)
 }
@@ -231,12 +236,14 @@ func TestFilesBesideACheckpoint(t *testing.T) {
 func TestGGUFCheckpoint(t *testing.T) {
 	c := newCensus(t)
 	c.Write("models/tuned/"+standin.HeadName, string(standin.Weights{}.Bytes()))
-	path, err := toy.NewBigram("some text", toy.BigramOptions{Options: toy.Options{Shards: 2}}).Write(c.Path("models/tuned/q"))
+	path, err := toy.NewBigram("some text",
+		toy.BigramOptions{Options: toy.Options{Shards: 2}}).Write(c.Path("models/tuned/q"))
 	require.NoError(t, err)
 	c.Configure(fmt.Sprintf("checkpoints: {base: %s, tuned: %s}", halogentest.Model(halogentest.Reference), path))
 	results, _ := run(t, c, 0, "verify", "ref", "cand")
 	assert.Equal(t, evidence.Pass, results["verify tuned"].Checks[0].Outcome)
-	assert.Subset(t, slices.Collect(maps.Keys(results["cand tuned"].Subject.Fields())), []string{"file.weights.2", "file.draft_head"})
+	assert.Subset(t, slices.Collect(maps.Keys(results["cand tuned"].Subject.Fields())),
+		[]string{"file.weights.2", "file.draft_head"})
 
 	require.NoError(t, os.Truncate(path, 100))
 	run(t, c, 1, "verify", "--only", "tuned")
@@ -270,15 +277,20 @@ func TestPresetDryRun(t *testing.T) {
 	require.NoError(t, err)
 	c.Write("census.yaml", strings.ReplaceAll(string(preset), "~/", ""))
 	c.Write("eval/wikitext-2-raw-test.txt", "some text")
-	for dir, name := range map[string]string{"halogen-flashnext-v2": "v2-swift15-abliterated", "halogen-v2-abliterated": "v2-abliterated"} {
-		for _, file := range []string{"qwen38-flash-next-" + name + ".hgn", standin.TableName, "tokenizer/tokenizer.json"} {
+	for dir, name := range map[string]string{
+		"halogen-flashnext-v2": "v2-swift15-abliterated", "halogen-v2-abliterated": "v2-abliterated",
+	} {
+		for _, file := range []string{
+			"qwen38-flash-next-" + name + ".hgn", standin.TableName, "tokenizer/tokenizer.json",
+		} {
 			c.Write(filepath.Join("models", dir, file), name)
 		}
 	}
 	lines := c.Census("run", "--dry-run").Exits(0).Stdout
 	assert.Equal(t, 10, strings.Count(lines, "podman run"), lines)
 	for _, words := range []string{
-		"HALOGEN_NGRAM_TABLE=/models/" + standin.TableName, "HALOGEN_TOKENIZER=/tokenizer", "HALOGEN_WEIGHTS_LOCK=1", "/dev/kfd", "keep-groups",
+		"HALOGEN_NGRAM_TABLE=/models/" + standin.TableName, "HALOGEN_TOKENIZER=/tokenizer", "HALOGEN_WEIGHTS_LOCK=1",
+		"/dev/kfd", "keep-groups",
 	} {
 		assert.Equal(t, 8, strings.Count(lines, words), words)
 	}
@@ -291,7 +303,8 @@ func TestServerStagesShareOneLoad(t *testing.T) {
 	t.Parallel()
 	c := halogentest.New(t, testhost.Networked(t))
 	const secret = "s3cret-key"
-	c.Configure("knobs: {HALOGEN_CTX: 2048, HALOGEN_API_PORT: 9000, HALOGEN_API_KEY: " + secret + "}\nstages: {probe: {lengths: [512, 4096]}, api: {}}")
+	c.Configure("knobs: {HALOGEN_CTX: 2048, HALOGEN_API_PORT: 9000, HALOGEN_API_KEY: " + secret +
+		"}\nstages: {probe: {lengths: [512, 4096]}, api: {}}")
 	results, output := run(t, c, 1, "probe", "api", "--only", halogentest.Reference) // the stand-in is no model API
 	probe, api := results["probe base"], results["api base"]
 	require.Equal(t, evidence.OK, probe.Status, output.Stderr)
@@ -319,7 +332,8 @@ func TestBehaviourFailsACandidateWithNoGate(t *testing.T) {
 			faults[entry.Checkpoint] += fault.Name
 		}
 	}
-	assert.Equal(t, map[string]string{"forgetful": evidence.FaultLostRetrieval, "endless": evidence.FaultEndlessReplies}, faults)
+	assert.Equal(t,
+		map[string]string{"forgetful": evidence.FaultLostRetrieval, "endless": evidence.FaultEndlessReplies}, faults)
 }
 
 func TestTheTokenizerFileThatDiffersIsNamed(t *testing.T) {

@@ -34,7 +34,8 @@ const gpuStopTimeout = 30 * time.Second
 
 // serverKnobs appear to do nothing in ppl and niah.
 var serverKnobs = []string{
-	envContext, "HALOGEN_KV_POOL_POSITIONS", "HALOGEN_KV_SLOTS", "HALOGEN_MAX_TOK", "HALOGEN_MODEL_ID", "HALOGEN_SPEC_ADAPT",
+	envContext, "HALOGEN_KV_POOL_POSITIONS", "HALOGEN_KV_SLOTS", "HALOGEN_MAX_TOK", "HALOGEN_MODEL_ID",
+	"HALOGEN_SPEC_ADAPT",
 }
 
 // modelSpec is a container that can load the session's checkpoint, less its arguments.
@@ -65,7 +66,8 @@ func (h halogen) modelSpec(s *engine.Session) (runtime.Spec, error) {
 		}
 	}
 	spec.Mounts = slices.Concat(
-		mountFolder(p.dir, s.Path(modelsDir), models), mountFolder(filepath.Dir(tokenizer[0]), s.Path(tokenizerDir), tokenizer), spec.Mounts)
+		mountFolder(p.dir, s.Path(modelsDir), models), mountFolder(filepath.Dir(tokenizer[0]), s.Path(tokenizerDir),
+			tokenizer), spec.Mounts)
 	return spec, nil
 }
 
@@ -79,7 +81,8 @@ func (p *modelFiles) checkLoadable(s *engine.Session) error {
 	version := s.Image.Env["HALOGEN_IMAGE_VERSION"]
 	switch {
 	case !slices.EqualFunc(p.files, s.Files, func(a, b model.File) bool { return a.Role == b.Role }):
-		return evidence.Problemf(evidence.CauseFileChanged, "a file beside %s came or went after hashing", s.Checkpoint.Path).
+		return evidence.Problemf(evidence.CauseFileChanged, "a file beside %s came or went after hashing",
+			s.Checkpoint.Path).
 			Then("run again once the folder has settled")
 	case hgn.Is27B(p.modelID, "") && predates27B.MatchString(version):
 		return evidence.Problemf(evidence.CauseUnsupported, "halogen %s cannot load Qwen3.8-27B", version).
@@ -91,7 +94,8 @@ func (p *modelFiles) checkLoadable(s *engine.Session) error {
 		return evidence.Problemf(evidence.CauseBadInput, "halogen cannot load a GGUF without its draft head").
 			Then("download %s into %s", hgn.HeadName, p.dir)
 	case p.modelID == w4bID && p.path(roleOverlay) == "" && p.knobs[envOverlay] == "":
-		s.Noticef("this checkpoint has w4b's model id but no .overlay.hgn beside it; w4b scores 6 to 9%% worse without one")
+		s.Noticef(
+			"this checkpoint has w4b's model id but no .overlay.hgn beside it; w4b scores 6 to 9%% worse without one")
 	}
 	return nil
 }
@@ -139,7 +143,8 @@ func (h halogen) newPass(s *engine.Session, mode string, source config.Corpus) (
 		return p, err
 	}
 	if source.Path == "" {
-		return p, evidence.Problemf(evidence.CauseBadInput, "halogen's %s needs a text", mode).Then("name one under `corpus`")
+		return p, evidence.Problemf(evidence.CauseBadInput, "halogen's %s needs a text", mode).
+			Then("name one under `corpus`")
 	}
 	if p.text, err = corpus.Read(string(source.Path)); err != nil {
 		return p, err
@@ -149,7 +154,9 @@ func (h halogen) newPass(s *engine.Session, mode string, source config.Corpus) (
 	}
 	p.Args = []string{mode, p.Env[envCheckpoint], "--corpus", s.Path(workDir, corpusName), "--json"}
 	p.Mounts = append(p.Mounts, runtime.Mount{Source: p.dir, Target: s.Path(workDir), Writable: true})
-	if idle := slices.DeleteFunc(slices.Clone(serverKnobs), func(name string) bool { return p.Env[name] == "" }); len(idle) > 0 {
+	if idle := slices.DeleteFunc(slices.Clone(serverKnobs), func(name string) bool {
+		return p.Env[name] == ""
+	}); len(idle) > 0 {
 		s.Effective("server_only_knobs", strings.Join(idle, " "))
 	}
 	return p, os.WriteFile(filepath.Join(p.dir, corpusName), p.text.Content, 0o600)

@@ -21,9 +21,12 @@ func folder(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
 	write(t, dir, map[string]string{
-		"m/v2.hgn": string(standin.Weights{}.Bytes()), "m/w4b.hgn": string(standin.Weights{OwnTable: true, ModelID: w4bID}.Bytes()),
-		"m/w4b.overlay.hgn": "", "m/speed.hgn": "", "m/" + hgn.TableName: "", "m/" + hgn.HeadName: "", "m/" + hgn.VisionName: "",
-		"m/q-00001-of-00002.gguf": "GGUF", "m/q-00002-of-00002.gguf": "GGUF", "m/r.gguf": "GGUF", "m/r.hgn": "", "m/r.hgn.json": "",
+		"m/v2.hgn":          string(standin.Weights{}.Bytes()),
+		"m/w4b.hgn":         string(standin.Weights{OwnTable: true, ModelID: w4bID}.Bytes()),
+		"m/w4b.overlay.hgn": "", "m/speed.hgn": "", "m/" + hgn.TableName: "", "m/" + hgn.HeadName: "", "m/" +
+			hgn.VisionName: "",
+		"m/q-00001-of-00002.gguf": "GGUF", "m/q-00002-of-00002.gguf": "GGUF", "m/r.gguf": "GGUF", "m/r.hgn": "",
+		"m/r.hgn.json":               "",
 		"m/tokenizer/tokenizer.json": "", "m/tokenizer/.DS_Store": "",
 		"other/table.hgn": "", "other/tokenizer.json": "", "other/chat_template.jinja": "",
 		"m/dense.hgn": string(standin.Weights{ModelID: "qwen3.8-27b-ht4"}.Bytes()), "m/" + hgn.Vision27BName: "",
@@ -34,14 +37,18 @@ func folder(t *testing.T) string {
 
 func TestFilesAreAllThatTheEnginePicksUp(t *testing.T) {
 	dir := folder(t)
-	const table, tokenizer, head = "ngram_table=m/" + hgn.TableName, "tokenizer/tokenizer.json=m/tokenizer/tokenizer.json", "draft_head=m/" + hgn.HeadName
+	const table, tokenizer, head = "ngram_table=m/" +
+		hgn.TableName, "tokenizer/tokenizer.json=m/tokenizer/tokenizer.json", "draft_head=m/" + hgn.HeadName
 	for checkpoint, want := range map[string][]string{
 		"{path: m/v2.hgn}":  {"weights=m/v2.hgn", table, tokenizer},
 		"{path: m/w4b.hgn}": {"weights=m/w4b.hgn", "overlay=m/w4b.overlay.hgn", tokenizer},
-		"{path: m/w4b.hgn, knobs: {HALOGEN_CK_OVERLAY: none}}":              {"weights=m/w4b.hgn", tokenizer},
-		"{path: m/w4b.hgn, knobs: {HALOGEN_CK_OVERLAY: /models/speed.hgn}}": {"weights=m/w4b.hgn", "overlay=m/speed.hgn", tokenizer},
+		"{path: m/w4b.hgn, knobs: {HALOGEN_CK_OVERLAY: none}}": {"weights=m/w4b.hgn", tokenizer},
+		"{path: m/w4b.hgn, knobs: {HALOGEN_CK_OVERLAY: /models/speed.hgn}}": {
+			"weights=m/w4b.hgn", "overlay=m/speed.hgn", tokenizer,
+		},
 		"{path: m/v2.hgn, knobs: {HALOGEN_VISION_TOWER: 1, HALOGEN_MATMUL_TUNING_FILE: /models/speed.hgn}}": {
-			"weights=m/v2.hgn", table, "knob/HALOGEN_VISION_TOWER=m/" + hgn.VisionName, "knob/HALOGEN_MATMUL_TUNING_FILE=m/speed.hgn", tokenizer,
+			"weights=m/v2.hgn", table, "knob/HALOGEN_VISION_TOWER=m/" + hgn.VisionName,
+			"knob/HALOGEN_MATMUL_TUNING_FILE=m/speed.hgn", tokenizer,
 		},
 		"{path: m/v2.hgn, ngram_table: other/table.hgn, tokenizer: other}": {
 			"weights=m/v2.hgn", "ngram_table=other/table.hgn",
@@ -50,9 +57,13 @@ func TestFilesAreAllThatTheEnginePicksUp(t *testing.T) {
 		"{path: m/dense.hgn, knobs: {HALOGEN_VISION_TOWER: 1}}": {
 			"weights=m/dense.hgn", "knob/HALOGEN_VISION_TOWER=m/" + hgn.Vision27BName, tokenizer,
 		},
-		"{path: m/q-00002-of-00002.gguf}": {"weights=m/q-00001-of-00002.gguf", "weights.2=m/q-00002-of-00002.gguf", head, tokenizer},
-		"{path: m/r.gguf}":                {"weights=m/r.gguf", head, "repack_cache=m/r.hgn", tokenizer},
-		"{path: lone/v2.hgn}":             {"weights=lone/v2.hgn", "drafter/" + hgn.DrafterNames[1] + "=lone/" + hgn.DrafterNames[1]},
+		"{path: m/q-00002-of-00002.gguf}": {
+			"weights=m/q-00001-of-00002.gguf", "weights.2=m/q-00002-of-00002.gguf", head, tokenizer,
+		},
+		"{path: m/r.gguf}": {"weights=m/r.gguf", head, "repack_cache=m/r.hgn", tokenizer},
+		"{path: lone/v2.hgn}": {
+			"weights=lone/v2.hgn", "drafter/" + hgn.DrafterNames[1] + "=lone/" + hgn.DrafterNames[1],
+		},
 	} {
 		h := configure(t, dir, "checkpoints: {a: "+checkpoint+"}")
 		require.NoError(t, h.cfg.Err())
@@ -91,7 +102,8 @@ func dryScore(t *testing.T, h halogen, afterHashing func()) (spec runtime.Spec, 
 
 func TestContainerOfAScore(t *testing.T) {
 	dir := folder(t)
-	h := configure(t, dir, "corpus: corpus.txt\nknobs: {HALOGEN_CTX: 4096, HSA_XNACK: 1}\ncheckpoints: {a: {path: m/v2.hgn, ngram_table: other/table.hgn}}")
+	h := configure(t, dir, "corpus: corpus.txt\nknobs: {HALOGEN_CTX: 4096, HSA_XNACK: 1}\n"+
+		"checkpoints: {a: {path: m/v2.hgn, ngram_table: other/table.hgn}}")
 	spec, said, err := dryScore(t, h, func() {})
 	require.ErrorIs(t, err, engine.ErrDryRun)
 	assert.Equal(t, []string{
@@ -99,7 +111,8 @@ func TestContainerOfAScore(t *testing.T) {
 		"--ref", "/dump/dump", "--per-pos", "/eval/per-position.bin", "--worst", "5",
 	}, spec.Args)
 	assert.Equal(t, map[string]string{
-		"HALOGEN_CTX": "4096", "HSA_XNACK": "1", envCheckpoint: "/models/v2.hgn", envTable: "/ngram/table.hgn", envTokenizer: "/tokenizer",
+		"HALOGEN_CTX": "4096", "HSA_XNACK": "1", envCheckpoint: "/models/v2.hgn", envTable: "/ngram/table.hgn",
+		envTokenizer: "/tokenizer",
 	}, spec.Env)
 	assert.Subset(t, spec.Mounts, []runtime.Mount{
 		{Source: dir + "/m", Target: "/models"}, {Source: dir + "/m/tokenizer", Target: "/tokenizer"},

@@ -49,7 +49,8 @@ type halogen struct{ cfg *config.Config }
 
 func newEngine(cfg *config.Config) engine.Engine {
 	if cfg.URL != "" {
-		cfg.Problemf("url", "halogen's tools run in its image; give `image`, or use `engine: openai` for a running server")
+		cfg.Problemf("url",
+			"halogen's tools run in its image; give `image`, or use `engine: openai` for a running server")
 	}
 	if cfg.Has("server") {
 		cfg.Problemf("server", "only `engine: openai` takes this; set halogen's port and key under `knobs`")
@@ -61,7 +62,8 @@ func newEngine(cfg *config.Config) engine.Engine {
 	for _, checkpoint := range cfg.Checkpoints {
 		setting := "checkpoints." + checkpoint.Name
 		if checkpoint.Model != "" {
-			cfg.Problemf(setting+".model", "halogen loads a file; give `path`, and HALOGEN_MODEL_ID under `knobs` to name it")
+			cfg.Problemf(setting+".model",
+				"halogen loads a file; give `path`, and HALOGEN_MODEL_ID under `knobs` to name it")
 		}
 		checkKnobs(cfg, setting+".knobs.", checkpoint.Knobs, cfg.KnobsFor(checkpoint))
 	}
@@ -83,11 +85,14 @@ func checkKnobs(cfg *config.Config, prefix string, layer, all config.Knobs) {
 		case (name == envContext || name == envAPIPort) && (notNumber != nil || number <= 0):
 			cfg.Problemf(setting, "halogen gets knobs as typed; write a positive number in plain digits")
 		case name == envContext && number > nativeContext && all[envYarn] == "":
-			cfg.Problemf(setting, "a context past %d needs %s (2 for 524288, 4 for 1048576); set it too", nativeContext, envYarn)
+			cfg.Problemf(setting, "a context past %d needs %s (2 for 524288, 4 for 1048576); set it too",
+				nativeContext, envYarn)
 		case name == envAPIPort && (number > 65535 || number == knobNumber(all, envEnginePort, enginePort)):
 			cfg.Problemf(setting, "give a port up to 65535 that is not the engine's own")
-		case name == envHead && !inModels(value), name == envOverlay && !inModels(value) && !slices.Contains([]string{"none", "0", ""}, value):
-			cfg.Problemf(setting, "put the file in the checkpoint's folder and write %s/NAME, as the container sees it", modelsDir)
+		case name == envHead && !inModels(value),
+			name == envOverlay && !inModels(value) && !slices.Contains([]string{"none", "0", ""}, value):
+			cfg.Problemf(setting, "put the file in the checkpoint's folder and write %s/NAME, as the container sees it",
+				modelsDir)
 		}
 	}
 }
@@ -103,7 +108,8 @@ func knobNumber(knobs config.Knobs, name string, unset int) int {
 func (h halogen) refuseChat() {
 	for _, text := range h.cfg.Corpora {
 		if text.Chat() {
-			h.cfg.Problemf("corpus."+text.Name, "halogen scores plain text only; conversations need `engine: llama.cpp`")
+			h.cfg.Problemf("corpus."+text.Name,
+				"halogen scores plain text only; conversations need `engine: llama.cpp`")
 		}
 	}
 }

@@ -65,13 +65,17 @@ func table(file io.ReaderAt) iter.Seq[entry] {
 		le := binary.LittleEndian
 		var count [8]byte
 		_, _ = file.ReadAt(count[:], 8) // a file too short for it has no tensors
-		rows := bufio.NewReader(io.NewSectionReader(file, headerBytes, int64(min(le.Uint64(count[:]), maxTensors))*entryBytes))
+		rows := bufio.NewReader(io.NewSectionReader(file, headerBytes,
+			int64(min(le.Uint64(count[:]), maxTensors))*entryBytes))
 		for row := make([]byte, entryBytes); ; {
 			if _, err := io.ReadFull(rows, row); err != nil {
 				return
 			}
 			name, _, _ := bytes.Cut(row[:nameBytes], []byte{0})
-			if !yield(entry{string(name), int(le.Uint32(row[100:])), int64(le.Uint64(row[136:])), int64(le.Uint64(row[144:])), le.Uint32(row[152:])}) {
+			if !yield(entry{
+				string(name), int(le.Uint32(row[100:])), int64(le.Uint64(row[136:])), int64(le.Uint64(row[144:])),
+				le.Uint32(row[152:]),
+			}) {
 				return
 			}
 		}

@@ -46,13 +46,16 @@ var logRules = sync.OnceValue(func() []logRule {
 		effective(`^startup \[.*\] reserving the KV pool, (\d+) positions`, "kv_pool_positions"),
 		effective(`^flash_serve: listening on .* max_tok (\d+)`, "max_tok"),
 
-		notice(`^checkpoint: mlock failed`, "the weights could not be locked in RAM; raise the memlock limit (see `census doctor`)"),
+		notice(`^checkpoint: mlock failed`,
+			"the weights could not be locked in RAM; raise the memlock limit (see `census doctor`)"),
 		notice(`^hipBLASLt tuning file .*(TUNED ELSEWHERE|unreadable|absent)`,
 			"the engine did not use its tuning plan, so these numbers may not repeat"),
-		notice(`^kv pool: .*LOWERING THE POOL TO`, "the engine lowered the KV pool to fit; kv_pool_positions has the size that it used"),
+		notice(`^kv pool: .*LOWERING THE POOL TO`,
+			"the engine lowered the KV pool to fit; kv_pool_positions has the size that it used"),
 		notice(`^halogen: WARNING .* GiB of GTT is in use and no process holds the GPU`,
 			"GPU memory is in use although no process holds the GPU; only a reboot is known to free it"),
-		notice(`NOTE.*QSA_FORCE_SEL`, "the engine turned on HALOGEN_QSA_FORCE_SEL for old GPU firmware, which moves the numbers"),
+		notice(`NOTE.*QSA_FORCE_SEL`,
+			"the engine turned on HALOGEN_QSA_FORCE_SEL for old GPU firmware, which moves the numbers"),
 
 		rule(`^checkpoint: repacking GGUF, (\d+) of (\d+) tensors`, func(r *logReader, match []string) {
 			r.s.Progress("repacking", count(match[1]), count(match[2]))

@@ -9,7 +9,8 @@ import (
 	"census/harness/evidence"
 )
 
-// badOutput is a result that cannot be trusted. The end of the output is shown but, as it may quote the corpus, not stored with the problem.
+// badOutput is a result that cannot be trusted.
+// The end of the output is shown but, as it may quote the corpus, not stored with the problem.
 func badOutput(stdout, format string, args ...any) *evidence.Problem {
 	const shownBytes = 1500
 	problem := evidence.Problemf(evidence.CauseBadOutput, format, args...).

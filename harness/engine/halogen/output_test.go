@@ -42,7 +42,9 @@ func syntheticDump() string {
 func syntheticPass(t *testing.T) question {
 	t.Helper()
 	dir := t.TempDir()
-	write(t, dir, map[string]string{"dump": syntheticDump(), "records": encode([]float32{0, 0, 1, 1, 0.25, 0, 1, 2, 0.5, -0.3, 0, 3})})
+	write(t, dir, map[string]string{
+		"dump": syntheticDump(), "records": encode([]float32{0, 0, 1, 1, 0.25, 0, 1, 2, 0.5, -0.3, 0, 3}),
+	})
 	return question{seq: 2, chunk: 1024, dump: filepath.Join(dir, "dump"), perPosition: filepath.Join(dir, "records")}
 }
 
@@ -52,13 +54,17 @@ func TestScoreIsReadFromItsRecords(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, kl.Score{
 		Positions: []evidence.Position{
-			{Offset: 1, Top1: 1, NLL: 1}, {Offset: 2, KL: 0.25, Top1: 1, NLL: 2}, {Sequence: 1, Offset: 1, KL: 0.5, DP: -0.3, NLL: 3},
+			{Offset: 1, Top1: 1, NLL: 1}, {Offset: 2, KL: 0.25, Top1: 1, NLL: 2},
+			{Sequence: 1, Offset: 1, KL: 0.5, DP: -0.3, NLL: 3},
 		},
 		Passages: []evidence.Passage{{
 			Sequence: 1, Offset: 1, KL: 0.5, Context: `NaN " Infinity`, Target: " b",
-			ReferenceTop: []evidence.Choice{{Text: " b", Probability: 0.9}}, CandidateTop: []evidence.Choice{{Text: " c"}},
+			ReferenceTop: []evidence.Choice{{Text: " b", Probability: 0.9}},
+			CandidateTop: []evidence.Choice{{Text: " c"}},
 		}},
-		Scoring: evidence.Scoring{Estimator: "top-1 lower bound", LowerBound: true, Sequences: 2, Text: evidence.Fields{"tokens": "4"}},
+		Scoring: evidence.Scoring{
+			Estimator: "top-1 lower bound", LowerBound: true, Sequences: 2, Text: evidence.Fields{"tokens": "4"},
+		},
 	}, score)
 	assert.Equal(t, "prefill kernels", said.effective["kernels"])
 }
@@ -112,9 +118,12 @@ func TestRetrievalCasesAreCounted(t *testing.T) {
 	s, _ := newSession()
 	cases, answers, err := readRetrieval(s, grid, syntheticNiah)
 	require.NoError(t, err)
-	assert.Equal(t, evidence.Case{Name: "c", Haystack: "c", Depth: 512, Position: 0.5, Outcome: evidence.Miss}, cases[2])
+	assert.Equal(t, evidence.Case{Name: "c", Haystack: "c", Depth: 512, Position: 0.5, Outcome: evidence.Miss},
+		cases[2])
 	assert.Equal(t, evidence.Answer{Case: "c", Want: "z", Got: "no"}, answers[2])
-	for _, change := range [][2]string{{`[2,3]`, `[3,3]`}, {`"b"`, `"a"`}, {`512`, `256`}, {`0.5`, `0.9`}, {`,"hit":false`, ``}} {
+	for _, change := range [][2]string{
+		{`[2,3]`, `[3,3]`}, {`"b"`, `"a"`}, {`512`, `256`}, {`0.5`, `0.9`}, {`,"hit":false`, ``},
+	} {
 		_, _, err := readRetrieval(s, grid, strings.Replace(syntheticNiah, change[0], change[1], 1))
 		assert.Equal(t, evidence.CauseBadOutput, problemOf(t, err).Cause, change)
 	}
@@ -146,7 +155,10 @@ func TestProgressComesFromTheEnginesLines(t *testing.T) {
 }
 
 func FuzzText(f *testing.F) {
-	for _, seed := range []string{syntheticPPL, syntheticNiah, "FAIL a: 2 problems; the first: b\n  b\n  c", `{"version":1,"families":[{"params":1}]}`} {
+	for _, seed := range []string{
+		syntheticPPL, syntheticNiah, "FAIL a: 2 problems; the first: b\n  b\n  c",
+		`{"version":1,"families":[{"params":1}]}`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

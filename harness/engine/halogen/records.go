@@ -78,13 +78,16 @@ func readPerPosition(path string, want uint64) ([]evidence.Position, error) {
 		return nil, err
 	}
 	if uint64(info.Size()) != want*perPositionBytes {
-		return nil, fmt.Errorf("it has %d bytes, and the dump's %d positions call for %d", info.Size(), want, want*perPositionBytes)
+		return nil, fmt.Errorf("it has %d bytes, and the dump's %d positions call for %d",
+			info.Size(), want, want*perPositionBytes)
 	}
 	data, err := os.ReadFile(path)
 	positions := make([]evidence.Position, len(data)/perPositionBytes)
 	for i := range positions {
 		record := data[i*perPositionBytes:]
-		positions[i] = evidence.Position{KL: float32At(record, 0), DP: float32At(record, 1), Top1: float32At(record, 2), NLL: float32At(record, 3)}
+		positions[i] = evidence.Position{
+			KL: float32At(record, 0), DP: float32At(record, 1), Top1: float32At(record, 2), NLL: float32At(record, 3),
+		}
 	}
 	return positions, err
 }

@@ -46,12 +46,15 @@ func (h halogen) PlanRetrieval(request engine.RetrievalRequest) evidence.Fields 
 // column rounds as Python does.
 func column(position float64) int { return int(math.RoundToEven(position * 100)) }
 
-func (h halogen) Retrieve(ctx context.Context, s *engine.Session, request engine.RetrievalRequest) ([]evidence.Case, []evidence.Answer, error) {
+func (h halogen) Retrieve(
+	ctx context.Context, s *engine.Session, request engine.RetrievalRequest,
+) ([]evidence.Case, []evidence.Answer, error) {
 	p, err := h.newPass(s, "niah", request.Corpus)
 	if err != nil {
 		return nil, nil, err
 	}
-	p.Args = append(p.Args, "--depths", display.Numbers(request.Depths, ","), "--positions", display.Numbers(request.Positions, ","),
+	p.Args = append(p.Args, "--depths", display.Numbers(request.Depths, ","),
+		"--positions", display.Numbers(request.Positions, ","),
 		"--gen", strconv.Itoa(cmp.Or(request.MaxTokens, defaultGen)), "--out", workDir)
 	stop := watchAnswers(s, p.dir, needles*len(request.Depths)*len(request.Positions))
 	stdout, err := runTool(ctx, s, p.Spec)
@@ -75,7 +78,9 @@ func watchAnswers(s *engine.Session, dir string, total int) (stop func()) {
 			case <-time.After(250 * time.Millisecond):
 			}
 			files, _ := os.ReadDir(dir) // for display only
-			if n := len(slices.DeleteFunc(files, func(file os.DirEntry) bool { return filepath.Ext(file.Name()) != ".gen" })); n > seen {
+			if n := len(slices.DeleteFunc(files, func(file os.DirEntry) bool {
+				return filepath.Ext(file.Name()) != ".gen"
+			})); n > seen {
 				seen = n
 				s.Progress(phaseRetrieving, int64(n), int64(total))
 			}
@@ -100,7 +105,9 @@ type niahObject struct {
 }
 
 // readRetrieval counts the cases, because the engine skips some with only a remark and exits 0 whatever it finds.
-func readRetrieval(s *engine.Session, request engine.RetrievalRequest, stdout string) (cases []evidence.Case, answers []evidence.Answer, err error) {
+func readRetrieval(
+	s *engine.Session, request engine.RetrievalRequest, stdout string,
+) (cases []evidence.Case, answers []evidence.Answer, err error) {
 	var object niahObject
 	if _, err := decodeObject("niah", stdout, &object); err != nil {
 		return nil, nil, err
@@ -111,7 +118,9 @@ func readRetrieval(s *engine.Session, request engine.RetrievalRequest, stdout st
 	hits, tiled := 0, false
 	named, filled := map[string]bool{}, map[[2]int]int{}
 	for i, c := range object.Cases {
-		position := slices.IndexFunc(request.Positions, func(asked float64) bool { return column(asked) == column(c.Frac) })
+		position := slices.IndexFunc(request.Positions, func(asked float64) bool {
+			return column(asked) == column(c.Frac)
+		})
 		cell := [2]int{c.Depth, position}
 		filled[cell]++
 		if position < 0 || !slices.Contains(request.Depths, c.Depth) || filled[cell] > needles || named[c.Name] {
@@ -127,11 +136,14 @@ func readRetrieval(s *engine.Session, request engine.RetrievalRequest, stdout st
 		}
 		named[c.Name], tiled = true, tiled || c.Tiled
 		// Each case has a prompt of its own.
-		cases = append(cases, evidence.Case{Name: c.Name, Haystack: c.Name, Depth: c.Depth, Position: request.Positions[position], Outcome: outcome})
+		cases = append(cases, evidence.Case{
+			Name: c.Name, Haystack: c.Name, Depth: c.Depth, Position: request.Positions[position], Outcome: outcome,
+		})
 		answers = append(answers, evidence.Answer{Case: c.Name, Want: c.Answer, Got: c.Text})
 	}
 	if counted := []int{hits, len(cases)}; object.Overall != nil && !slices.Equal(object.Overall, counted) {
-		return nil, nil, badOutput(stdout, "`niah --json` gives %v overall, but its cases add up to %v", object.Overall, counted)
+		return nil, nil, badOutput(stdout, "`niah --json` gives %v overall, but its cases add up to %v",
+			object.Overall, counted)
 	}
 	if tiled {
 		s.Noticef("the corpus is shorter than the deepest prompt, so the engine repeated it")

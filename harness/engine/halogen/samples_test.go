@@ -25,11 +25,19 @@ func TestRealVerdicts(t *testing.T) {
 		code   int
 		detail string
 	}{
-		"verify-pass-ht43.txt":         {0, `^2015 tensors, 53.66 GiB, v2, model_id qwen3.8-flash-next-ht43; .* on 1197 tensors \(818 with no rule\)$`},
-		"verify-pass-wrapped.txt":      {0, `^1198 tensors, 115.55 GiB, v2, .* table, layout, .* on 1197 tensors \(1 with no rule\)$`},
-		"verify-fail-checksum.txt":     {1, `^1 problem: blk.0.attn.q_proj.weight: checksum 04040404 on disk, table says deadbeef$`},
-		"verify-fail-two-problems.txt": {1, `^2 problems: blk.0.ffn_down.weight: ht qparam 0 [^;]*; blk.0.ffn_down.weight: an HT checkpoint [^;]*$`},
-		"verify-fail-short-file.txt":   {1, `^shorter than a header$`},
+		"verify-pass-ht43.txt": {
+			0, `^2015 tensors, 53.66 GiB, v2, model_id qwen3.8-flash-next-ht43; .* on 1197 tensors \(818 with no rule\)$`,
+		},
+		"verify-pass-wrapped.txt": {
+			0, `^1198 tensors, 115.55 GiB, v2, .* table, layout, .* on 1197 tensors \(1 with no rule\)$`,
+		},
+		"verify-fail-checksum.txt": {
+			1, `^1 problem: blk.0.attn.q_proj.weight: checksum 04040404 on disk, table says deadbeef$`,
+		},
+		"verify-fail-two-problems.txt": {
+			1, `^2 problems: blk.0.ffn_down.weight: ht qparam 0 [^;]*; blk.0.ffn_down.weight: an HT checkpoint [^;]*$`,
+		},
+		"verify-fail-short-file.txt": {1, `^shorter than a header$`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			stdout, _, err := recording{stdout: sample(t, name), code: want.code}.play(t, "verify")
@@ -82,7 +90,9 @@ func TestRealInspection(t *testing.T) {
 	text := sample(t, "inspect-no-tensors.json")
 	inspection, err := parseInspection(text)
 	require.NoError(t, err)
-	assert.Equal(t, &Inspection{ModelID: "h", Version: 1, FileBytes: 104, Families: []Family{}, Raw: []byte(strings.TrimSpace(text))}, inspection)
+	assert.Equal(t, &Inspection{
+		ModelID: "h", Version: 1, FileBytes: 104, Families: []Family{}, Raw: []byte(strings.TrimSpace(text)),
+	}, inspection)
 	assert.Equal(t, &evidence.Model{Architecture: "h"}, inspection.Model())
 }
 
@@ -91,10 +101,12 @@ func TestRealHealth(t *testing.T) {
 	tokens, effective := readHealth(strings.NewReader(text))
 	assert.Equal(t, 262144, tokens)
 	assert.Subset(t, effective, evidence.Fields{
-		"version": "0.17.2", "slots": "4", "kv_pool_positions": "524288", "indexer_budget": "2048", "checkpoint_format": "gguf", "prompt_cache": "2",
+		"version": "0.17.2", "slots": "4", "kv_pool_positions": "524288", "indexer_budget": "2048",
+		"checkpoint_format": "gguf", "prompt_cache": "2",
 	})
 
-	tokens, effective = readHealth(strings.NewReader(strings.Replace(text, `"capability_probe":"ok"`, `"capability_probe":"failed"`, 1)))
+	tokens, effective = readHealth(
+		strings.NewReader(strings.Replace(text, `"capability_probe":"ok"`, `"capability_probe":"failed"`, 1)))
 	assert.Zero(t, tokens)
 	assert.NotContains(t, effective, "kv_pool_positions")
 }

@@ -43,7 +43,8 @@ func (h halogen) PlanScore(read func(settings any), _ bool) engine.ScorePlan {
 	h.refuseChat()
 	return engine.ScorePlan{
 		Protocol: evidence.Fields{
-			"seq": fmt.Sprint(settings.Seq), "chunk": fmt.Sprint(settings.Chunk), "scorer": "halogen", "scorer_version": scorerVersion,
+			"seq": fmt.Sprint(settings.Seq), "chunk": fmt.Sprint(settings.Chunk), "scorer": "halogen",
+			"scorer_version": scorerVersion,
 		},
 		Score: func(ctx context.Context, s *engine.Session, request engine.ScoreRequest) (kl.Score, error) {
 			return h.score(ctx, s, settings, request)
@@ -51,7 +52,9 @@ func (h halogen) PlanScore(read func(settings any), _ bool) engine.ScorePlan {
 	}
 }
 
-func (h halogen) score(ctx context.Context, s *engine.Session, settings ScoreSettings, request engine.ScoreRequest) (kl.Score, error) {
+func (h halogen) score(
+	ctx context.Context, s *engine.Session, settings ScoreSettings, request engine.ScoreRequest,
+) (kl.Score, error) {
 	p, err := h.newPass(s, "ppl", request.Corpus)
 	if err != nil {
 		return kl.Score{}, err
@@ -68,10 +71,12 @@ func (h halogen) score(ctx context.Context, s *engine.Session, settings ScoreSet
 	dump := s.Path(dumpDir, filepath.Base(request.Dump))
 	if request.Reference {
 		p.Args = append(p.Args, "--ref-out", dump)
-		p.Mounts = append(p.Mounts, runtime.Mount{Source: filepath.Dir(request.Dump), Target: s.Path(dumpDir), Writable: true})
+		p.Mounts = append(p.Mounts,
+			runtime.Mount{Source: filepath.Dir(request.Dump), Target: s.Path(dumpDir), Writable: true})
 	} else {
 		asked.perPosition = filepath.Join(p.dir, perPositionName)
-		p.Args = append(p.Args, "--ref", dump, "--per-pos", s.Path(workDir, perPositionName), "--worst", fmt.Sprint(request.Worst))
+		p.Args = append(p.Args, "--ref", dump, "--per-pos", s.Path(workDir, perPositionName),
+			"--worst", fmt.Sprint(request.Worst))
 		p.Mounts = append(p.Mounts, runtime.Mount{Source: request.Dump, Target: dump})
 	}
 	stdout, err := runTool(ctx, s, p.Spec)

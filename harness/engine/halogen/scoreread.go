@@ -85,7 +85,8 @@ func (q question) read(s *engine.Session, stdout string) (kl.Score, error) {
 	if !reference {
 		score.Scoring.Estimator, score.Scoring.LowerBound = fmt.Sprintf("top-%d lower bound", dump.TopK), true
 		if score.Passages, err = readPassages(object.Ref.Worst, positions); err != nil {
-			s.Noticef("the worst passages are left out, because the engine gave them in an unknown shape; its raw output has them")
+			s.Noticef("the worst passages are left out, because the engine gave them in an unknown shape; " +
+				"its raw output has them")
 		}
 	}
 	return score, nil
@@ -106,16 +107,27 @@ func (q question) claims(object pplObject, dump dumpHeader, positions []evidence
 		{key: "tokens", printed: object.Tokens, source: "the dump", actual: n},
 		{key: "chunk", printed: object.Chunk, source: "the request", actual: float64(q.chunk), optional: true},
 		{key: "nll", printed: object.NLL, source: records, actual: nll / n, rounded: true},
-		{key: "ppl", printed: number{math.Log(object.PPL.value), object.PPL.present}, source: records, actual: nll / n, rounded: true, optional: true},
+		{
+			key: "ppl", printed: number{math.Log(object.PPL.value), object.PPL.present}, source: records,
+			actual: nll / n, rounded: true, optional: true,
+		},
 	}
 	if q.perPosition == "" {
 		return claims, nil
 	}
 	return append(claims,
-		claim{key: "ref.topk", printed: object.Ref.TopK, source: "the dump", actual: float64(dump.TopK), optional: true},
+		claim{
+			key: "ref.topk", printed: object.Ref.TopK, source: "the dump", actual: float64(dump.TopK), optional: true,
+		},
 		claim{key: "ref.kl.mean", printed: object.Ref.KL.Mean, source: records, actual: kl / n, rounded: true},
-		claim{key: "ref.kl.max", printed: object.Ref.KL.Max, source: records, actual: klMax, rounded: true, optional: true},
-		claim{key: "ref.dp.mean", printed: object.Ref.DP.Mean, source: records, actual: dp / n, rounded: true, optional: true},
+		claim{
+			key: "ref.kl.max", printed: object.Ref.KL.Max, source: records, actual: klMax, rounded: true,
+			optional: true,
+		},
+		claim{
+			key: "ref.dp.mean", printed: object.Ref.DP.Mean, source: records, actual: dp / n, rounded: true,
+			optional: true,
+		},
 		claim{key: "ref.top1_agreement", printed: object.Ref.Top1, source: records, actual: top1 / n, rounded: true},
 	), nil
 }
@@ -132,7 +144,8 @@ func (c claim) check(stdout string) error {
 	case !finite(c.printed.value) && c.rounded:
 		return notFinite(c.key)
 	case !finite(c.printed.value) || math.Abs(c.printed.value-c.actual) > tolerance:
-		return badOutput(stdout, "`ppl --json` and %s disagree on %s: %.8g against %.8g", c.source, c.key, c.printed.value, c.actual)
+		return badOutput(stdout, "`ppl --json` and %s disagree on %s: %.8g against %.8g",
+			c.source, c.key, c.printed.value, c.actual)
 	}
 	return nil
 }

@@ -18,7 +18,8 @@ const (
 	enginePort = 8730
 )
 
-// Serve starts the server as the knobs describe it. halogen never serves embeddings of the checkpoint, so asking for them changes nothing.
+// Serve starts the server as the knobs describe it.
+// halogen never serves embeddings of the checkpoint, so asking for them changes nothing.
 func (h halogen) Serve(ctx context.Context, s *engine.Session, request engine.ServeRequest) (*engine.Endpoint, error) {
 	spec, err := h.modelSpec(s)
 	if err != nil {
@@ -35,7 +36,8 @@ func (h halogen) Serve(ctx context.Context, s *engine.Session, request engine.Se
 	}
 	key, _, _ := strings.Cut(spec.Env[envAPIKey], ",") // any of them will do
 	endpoint := &engine.Endpoint{
-		URL: "http://" + process.Address(), Client: engine.HTTPClient(key), Secret: key, Health: "/health", Process: process,
+		URL: "http://" + process.Address(), Client: engine.HTTPClient(key), Secret: key, Health: "/health",
+		Process: process,
 	}
 	endpoint.Loaded = func(ctx context.Context) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.URL+endpoint.Health, nil)

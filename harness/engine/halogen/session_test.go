@@ -105,7 +105,8 @@ func write(t *testing.T, dir string, files map[string]string) {
 // configure makes the engine for a config in dir that goes on with the given settings.
 func configure(t *testing.T, dir, settings string) halogen {
 	t.Helper()
-	cfg, err := config.Parse(filepath.Join(dir, "census.yaml"), []byte("engine: halogen\nimage: x\ncache: cache\n"+settings))
+	cfg, err := config.Parse(filepath.Join(dir, "census.yaml"),
+		[]byte("engine: halogen\nimage: x\ncache: cache\n"+settings))
 	require.NoError(t, err)
 	return newEngine(cfg).(halogen)
 }

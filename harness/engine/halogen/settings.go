@@ -26,8 +26,9 @@ type tokenizerFiles map[string]evidence.Fields
 var (
 	harmlessFiles = regexp.MustCompile(`(?i)^(readme|licen[sc]e|notice)|\.md$|processor_config\.json$`)
 	// harmlessMembers are padding, names and the versions of tools.
-	harmlessMembers = regexp.MustCompile(`^(pad(ding)?(_.*)?|truncation(_side)?|model_max_length|_?name_or_path|(.*_)?version|` +
-		`_from_model_config|processor_class|quantization_config|(torch_)?dtype|unsloth_.*)$`)
+	harmlessMembers = regexp.MustCompile(
+		`^(pad(ding)?(_.*)?|truncation(_side)?|model_max_length|_?name_or_path|(.*_)?version|` +
+			`_from_model_config|processor_class|quantization_config|(torch_)?dtype|unsloth_.*)$`)
 	samplingMembers = regexp.MustCompile(`^(do_sample|temperature|top_[kp]|min_p|\w+_penalty|max_(new_tokens|length))$`)
 )
 
@@ -44,8 +45,11 @@ func (halogen) ReadSettings(s *engine.Session) (model.Settings, error) {
 	return model.Settings{Content: content, Vocabulary: vocabulary}, err
 }
 
-// CompareSettings names the files that differ. halogen renders a template only once it has loaded a model, so the text decides.
-func (halogen) CompareSettings(_ context.Context, s *engine.Session, stored []byte) (differences []evidence.Difference, err error) {
+// CompareSettings names the files that differ.
+// halogen renders a template only once it has loaded a model, so the text decides.
+func (halogen) CompareSettings(
+	_ context.Context, s *engine.Session, stored []byte,
+) (differences []evidence.Difference, err error) {
 	var reference tokenizerFiles
 	if err := json.Unmarshal(stored, &reference); err != nil {
 		return nil, err
@@ -82,7 +86,8 @@ func weighFile(role string, changes []evidence.Change, inReference, inCandidate 
 		return fmt.Sprintf("a file whose %s is %s", gravest.Field, evidence.Brief(value))
 	}
 	difference := evidence.Difference{
-		Key: role, Reference: spell(inReference, gravest.From), Candidate: spell(inCandidate, gravest.To), Severity: severityOf(role, gravest.Field),
+		Key: role, Reference: spell(inReference, gravest.From), Candidate: spell(inCandidate, gravest.To),
+		Severity: severityOf(role, gravest.Field),
 	}
 	if difference.Severity == evidence.Breaking {
 		difference.Effect = "may change the tokens of a prompt or where a turn ends"
@@ -144,7 +149,8 @@ func spellMembers(members map[string]any) evidence.Fields {
 	return parts
 }
 
-// normaliseVocabulary writes each merge as older tools do, where newer ones write a pair. It returns the number of tokens.
+// normaliseVocabulary writes each merge as older tools do, where newer ones write a pair.
+// It returns the number of tokens.
 func normaliseVocabulary(tokenizer map[string]any) int {
 	model, _ := tokenizer["model"].(map[string]any)
 	merges, _ := model["merges"].([]any)

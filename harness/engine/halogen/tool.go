@@ -28,13 +28,14 @@ func runTool(ctx context.Context, s *engine.Session, spec runtime.Spec) (string,
 	var stdout strings.Builder
 	log := newLogReader(s)
 	log.timesLoad = true
-	err := s.Run(ctx, engine.Command{Spec: spec, Markers: markers(), OnStderr: log.read, OnStdout: func(line string) error {
-		if stdout.Len()+len(line) > maxStdoutBytes {
-			return badOutput("", "`%s` printed over %d MiB", mode, maxStdoutBytes>>20)
-		}
-		stdout.WriteString(line + "\n")
-		return log.read(line)
-	}})
+	err := s.Run(ctx, engine.Command{Spec: spec, Markers: markers(), OnStderr: log.read,
+		OnStdout: func(line string) error {
+			if stdout.Len()+len(line) > maxStdoutBytes {
+				return badOutput("", "`%s` printed over %d MiB", mode, maxStdoutBytes>>20)
+			}
+			stdout.WriteString(line + "\n")
+			return log.read(line)
+		}})
 	var exit *engine.ExitError
 	if errors.As(err, &exit) && exit.Code == frontEndKilled && exit.Problem.Cause == evidence.CauseOther {
 		killed := engine.Diagnose(runtime.Exit{Code: engine.ExitKilled}, nil, nil)

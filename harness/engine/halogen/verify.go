@@ -108,9 +108,13 @@ func readVerdict(stdout string, runErr error) ([]evidence.Check, error) {
 	case verdict[1] == "FAIL":
 		return nil, badOutput(stdout, "`verify` printed FAIL but ended with exit code 0")
 	}
-	checks := []evidence.Check{{Name: checkVerify, Outcome: evidence.Pass, Detail: strings.ReplaceAll(verdict[3], "\n  ", " ")}}
+	checks := []evidence.Check{
+		{Name: checkVerify, Outcome: evidence.Pass, Detail: strings.ReplaceAll(verdict[3], "\n  ", " ")},
+	}
 	if strings.Contains(checks[0].Detail, "geometry checked on 0 tensors") {
-		checks = append(checks, evidence.Check{Name: "geometry", Outcome: evidence.Unchecked, Detail: "halogen knows the shape of none of these tensors"})
+		checks = append(checks, evidence.Check{
+			Name: "geometry", Outcome: evidence.Unchecked, Detail: "halogen knows the shape of none of these tensors",
+		})
 	}
 	return checks, nil
 }

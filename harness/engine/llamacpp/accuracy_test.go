@@ -27,8 +27,10 @@ func (r *rig) matchesThePeer(base string, candidates []string, args ...string) m
 	assert.InEpsilon(r.t, want[0], results["base"].Metrics[evidence.PPL], 1e-4)
 	for _, name := range candidates {
 		got := results[name].Metrics
-		want := r.peer(append(args, "--model", name+".gguf", "--kl-divergence"), "Mean PPL(Q)", "Mean    KLD", "Same top p", "RMS Δp")
-		r.t.Logf("%s: perplexity %.6f against %.6f, KL %.7f against %.6f", name, got[evidence.PPL], want[0], got[evidence.KLMean], want[1])
+		want := r.peer(append(args, "--model", name+".gguf", "--kl-divergence"), "Mean PPL(Q)", "Mean    KLD",
+			"Same top p", "RMS Δp")
+		r.t.Logf("%s: perplexity %.6f against %.6f, KL %.7f against %.6f", name, got[evidence.PPL], want[0],
+			got[evidence.KLMean], want[1])
 		assert.InEpsilon(r.t, want[0], got[evidence.PPL], 1e-4, name)
 		assert.InEpsilon(r.t, want[1], got[evidence.KLMean], 0.01, name)
 		// The peer's 16-bit rows can turn a near tie.
@@ -61,7 +63,9 @@ func withRareTwin(t *testing.T, model string) string {
 	require.NoError(t, err)
 	content, err := os.ReadFile(model)
 	require.NoError(t, err)
-	table := header.Tensors[slices.IndexFunc(header.Tensors, func(t gguf.Tensor) bool { return t.Name == "token_embd.weight" })]
+	table := header.Tensors[slices.IndexFunc(header.Tensors, func(t gguf.Tensor) bool {
+		return t.Name == "token_embd.weight"
+	})]
 	rows := content[header.DataOffset+table.Offset:]
 	copy(rows[rare*rowBytes:], rows[common*rowBytes:][:rowBytes])
 	return string(content)
@@ -89,7 +93,8 @@ func TestOtherKindsOfModelMatchLlamaPerplexity(t *testing.T) {
 					args = append(args, "--swa-full") // or its cache runs out of room
 				}
 				results := r.matchesThePeer("base.gguf", []string{"noisy"}, args...)
-				assert.Equal(t, strconv.FormatBool(build == testhost.OldestLlama), results["base"].Provenance.Effective["swa_full"])
+				assert.Equal(t, strconv.FormatBool(build == testhost.OldestLlama),
+					results["base"].Provenance.Effective["swa_full"])
 			})
 		}
 	}
@@ -106,7 +111,8 @@ func TestAKnobUnderStudyGoesToLlamaPerplexity(t *testing.T) {
 	assert.Equal(t, "q4_0/f16", results["q4"].Provenance.Effective["kv_cache"])
 
 	r.peer([]string{"--model", "base.gguf", "--file", "corpus.txt"}, "Final estimate: PPL")
-	want := r.peer([]string{"--model", "base.gguf", "--kl-divergence", "--cache-type-k", "q4_0"}, "Mean PPL(Q)", "Mean    KLD")
+	want := r.peer([]string{"--model", "base.gguf", "--kl-divergence", "--cache-type-k", "q4_0"}, "Mean PPL(Q)",
+		"Mean    KLD")
 	assert.InEpsilon(t, want[0], results["q4"].Metrics[evidence.PPL], 1e-5)
 	assert.InEpsilon(t, want[1], results["q4"].Metrics[evidence.KLMean], 0.01)
 }

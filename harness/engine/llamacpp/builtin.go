@@ -13,10 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"census/harness/engine/scoring"
-
 	"census/harness/engine"
 	"census/harness/engine/llamacpp/scorer"
+	"census/harness/engine/scoring"
 	"census/harness/evidence"
 	"census/harness/kl"
 	"census/harness/runtime"
@@ -102,7 +101,8 @@ func (s *scoringPass) builtInCommand() (engine.Command, error) {
 	job, program := s.job, []string{loaders[goruntime.GOARCH], s.Path(censusPath)}
 	if s.Image.IsNative() {
 		if libraryOf(s.Image) == "" {
-			return engine.Command{}, evidence.Problemf(evidence.CauseUnsupported, "this llama.cpp is a static build, with no libllama").
+			return engine.Command{}, evidence.Problemf(evidence.CauseUnsupported,
+				"this llama.cpp is a static build, with no libllama").
 				Then("set stages.ppl.scorer to %s, or build it with -DBUILD_SHARED_LIBS=ON", scoring.Tool)
 		}
 		program, job.Programs = []string{self}, s.Path("programs")
@@ -115,9 +115,11 @@ func (s *scoringPass) builtInCommand() (engine.Command, error) {
 		dump = runtime.Mount{Source: filepath.Dir(s.job.Dump), Target: s.Path(dumpDir), Writable: true}
 	}
 	command.Mounts = append(command.Mounts,
-		runtime.Mount{Source: self, Target: s.Path(censusPath)}, dump, runtime.Mount{Source: s.job.Output, Target: job.Output, Writable: true})
+		runtime.Mount{Source: self, Target: s.Path(censusPath)}, dump,
+		runtime.Mount{Source: s.job.Output, Target: job.Output, Writable: true})
 	if job.Programs != "" {
-		command.Mounts = append(command.Mounts, runtime.Mount{Source: filepath.Dir(s.Image.Files[0]), Target: job.Programs})
+		command.Mounts = append(command.Mounts,
+			runtime.Mount{Source: filepath.Dir(s.Image.Files[0]), Target: job.Programs})
 	}
 	maps.Copy(command.Env, s.knobs.Variables())
 	command.Env["GOTRACEBACK"] = "none" // when llama.cpp aborts, its own last words matter

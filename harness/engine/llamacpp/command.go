@@ -38,7 +38,8 @@ func newCommand(s *engine.Session, program ...string) (command engine.Command, m
 		// The libraries that were hashed go before any other build's.
 		env["LD_LIBRARY_PATH"] = libraryPath(filepath.Dir(library), os.Getenv("LD_LIBRARY_PATH"))
 	}
-	return engine.Command{Markers: markers(), Spec: runtime.Spec{Entrypoint: program, Mounts: mounts, Env: env}}, mounts[0].Target
+	return engine.Command{Markers: markers(), Spec: runtime.Spec{Entrypoint: program, Mounts: mounts, Env: env}},
+		mounts[0].Target
 }
 
 // programOf is how a process names one of llama.cpp's programs.

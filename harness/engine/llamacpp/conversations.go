@@ -5,12 +5,11 @@ import (
 	"encoding/json"
 	"maps"
 
-	"census/harness/engine/scoring"
-
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/engine/chat"
 	"census/harness/engine/llamacpp/scorer"
+	"census/harness/engine/scoring"
 	"census/harness/model/gguf"
 )
 
@@ -44,7 +43,9 @@ func (e *Engine) tokenizeChat(
 	if err != nil {
 		return nil, err
 	}
-	tokenizer := serverTokenizer{client: client, forNeedles: job.Needles, hasTemplate: hasTemplate(s.Weights(), e.knobs(s.Checkpoint))}
+	tokenizer := serverTokenizer{
+		client: client, forNeedles: job.Needles, hasTemplate: hasTemplate(s.Weights(), e.knobs(s.Checkpoint)),
+	}
 	sequences, err := compose(ctx, tokenizer, job.Context)
 	if err != nil {
 		return nil, err

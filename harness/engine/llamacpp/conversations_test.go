@@ -24,7 +24,10 @@ const conversations = `{"messages": [{"role": "user", "content": "a"}, {"role": 
 
 func TestOnlyTheAssistantsTokensAreScored(t *testing.T) {
 	// A toy token is a byte. Here ^ is the BOS, and < and > start and end a turn.
-	rendered := []string{"^<user\na>\n<assistant\na>", "^<system\nBe brief.>\n<user\nHi>\n<assistant\nHello>\n<user\nHello>\n<assistant\nCafé>"}
+	rendered := []string{
+		"^<user\na>\n<assistant\na>",
+		"^<system\nBe brief.>\n<user\nHi>\n<assistant\nHello>\n<user\nHello>\n<assistant\nCafé>",
+	}
 	for _, build := range builds {
 		t.Run(strconv.Itoa(build), func(t *testing.T) {
 			r := newRig(t, build)
@@ -48,7 +51,8 @@ func TestOnlyTheAssistantsTokensAreScored(t *testing.T) {
 			require.NoError(t, os.Remove(r.Path("base.gguf")))
 			candidate := r.addBigram("rare", toy.BigramOptions{RareMass: 0.01})
 			rare := r.score(0)["rare"]
-			assert.InEpsilon(t, base.KL(candidate, pairs), rare.Metrics[evidence.KLMean], 0.2, "14 positions give a rough figure")
+			assert.InEpsilon(t, base.KL(candidate, pairs), rare.Metrics[evidence.KLMean], 0.2,
+				"14 positions give a rough figure")
 			assert.Len(t, rare.Provenance.Containers, 1)
 		})
 	}
@@ -84,8 +88,9 @@ func TestABadChatCorpusNamesItsLine(t *testing.T) {
 	for line, want := range map[string]string{
 		`secret`:                                "line 4 of the chat corpus is not a JSON object",
 		`{"messages": [{"content": "secret"}]}`: "line 4 of the chat corpus has a message without a role",
-		`{"messages": [{"role": "assistant", "content": 7}]}`:                                      "refused line 4",
-		`{"messages": [{"role": "assistant", "content": "` + strings.Repeat("secret", 50) + `"}]}`: "line 4 of the chat corpus has 313 tokens",
+		`{"messages": [{"role": "assistant", "content": 7}]}`: "refused line 4",
+		`{"messages": [{"role": "assistant", "content": "` + strings.Repeat("secret",
+			50) + `"}]}`: "line 4 of the chat corpus has 313 tokens",
 	} {
 		r.Write("chat.jsonl", conversations+line)
 		result := r.score(3)["base"]

@@ -38,7 +38,8 @@ func TestHostAndPodmanGiveTheSameNumbers(t *testing.T) {
 					if scorer != "built-in" {
 						// The tool's NLL is fitted to the last figure that it printed, and under load it loses some.
 						for _, fitted := range []evidence.Metric{evidence.NLL, evidence.PPL, evidence.PPLRatio} {
-							assert.InDelta(t, result.Metrics[fitted], native[name].Metrics[fitted], 1e-5*result.Metrics[fitted])
+							assert.InDelta(t, result.Metrics[fitted], native[name].Metrics[fitted],
+								1e-5*result.Metrics[fitted])
 							delete(result.Metrics, fitted)
 							delete(native[name].Metrics, fitted)
 						}
@@ -55,7 +56,8 @@ func TestHostAndPodmanGiveTheSameNumbers(t *testing.T) {
 	}
 }
 
-// ownBuild is a copy of llama.cpp's files that a test may change. Like a build folder, it has the libraries beside the programs.
+// ownBuild is a copy of llama.cpp's files that a test may change.
+// Like a build folder, it has the libraries beside the programs.
 func (r *rig) ownBuild(libraries bool) string {
 	bin := testhost.Tool(r.t, toolbox.Llama(r.build))
 	script := `mkdir "$1"; cp "$0"/llama-server "$0"/llama-perplexity "$1"`
@@ -94,7 +96,8 @@ func TestABuildWithoutLibllamaIsScoredByItsOwnTool(t *testing.T) {
 	r.onHost(strconv.Quote(programs))
 	requireProblem(t, r.score(3)["base"], evidence.CauseUnsupported, "static build")
 
-	output := r.Census("check", "base.gguf", "noisy.gguf", "--programs", programs, "--corpus", "corpus.txt", "--stages", "ref,cand")
+	output := r.Census("check", "base.gguf", "noisy.gguf", "--programs", programs, "--corpus", "corpus.txt",
+		"--stages", "ref,cand")
 	assert.Contains(t, output.Exits(0).Stderr, "so llama-perplexity scores")
 	assert.Contains(t, output.Stdout, "verdict: pass")
 }

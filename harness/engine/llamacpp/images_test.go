@@ -24,20 +24,25 @@ func TestAnImageLaidOutAsTheOfficialServer(t *testing.T) {
 	var conda toolbox.Image
 	require.NoError(t, conda.AddPrograms(t.Context(), "/app/real", filepath.Dir(bin), bin+"/llama-perplexity"))
 	// This build has no `llama` program, so a script stands in for its perplexity subcommand.
-	files := map[string]string{"/app/llama": r.Write("llama", "#!/bin/sh\n[ \"$1\" = perplexity ] && shift && exec /app/real/llama-perplexity \"$@\"\n")}
+	files := map[string]string{
+		"/app/llama": r.Write("llama",
+			"#!/bin/sh\n[ \"$1\" = perplexity ] && shift && exec /app/real/llama-perplexity \"$@\"\n"),
+	}
 	for inside, file := range conda.Files {
 		if strings.HasPrefix(inside, "/usr/local/") {
 			inside = "/app/" + path.Base(inside)
 		}
 		files[inside] = file
 	}
-	r.settings["image"] = r.Import("official", testhost.Image{Files: files, Changes: []string{`ENTRYPOINT ["/app/llama-server"]`, "WORKDIR /app"}})
+	r.settings["image"] = r.Import("official",
+		testhost.Image{Files: files, Changes: []string{`ENTRYPOINT ["/app/llama-server"]`, "WORKDIR /app"}})
 	// A batch of under 32 tokens stays off MKL, most of which the image lacks.
 	r.settings["knobs"] = "{threads: 1, ubatch-size: 16}"
 	base := r.addBigram("base", toy.BigramOptions{})
 	for _, scorer := range []string{"built-in", "llama-perplexity"} {
 		r.settings["stages"] = "{ppl: {scorer: " + scorer + "}}"
-		assert.InEpsilon(t, base.Perplexity(base.Pairs(prose, 512, 256)), r.score(0)["base"].Metrics[evidence.PPL], 1e-4, scorer)
+		assert.InEpsilon(t, base.Perplexity(base.Pairs(prose, 512, 256)), r.score(0)["base"].Metrics[evidence.PPL],
+			1e-4, scorer)
 	}
 }
 
@@ -68,7 +73,8 @@ func TestAGPUAskedForAndNotUsedGivesNoNumber(t *testing.T) {
 	r.addBigram("base", toy.BigramOptions{})
 	for _, scorer := range []string{"built-in", "llama-perplexity"} {
 		r.settings["stages"] = "{ppl: {scorer: " + scorer + "}}"
-		requireProblem(t, r.score(3)["base"], evidence.CauseGPUUnused, "gpu is rocm, but llama.cpp found no such device")
+		requireProblem(t, r.score(3)["base"], evidence.CauseGPUUnused,
+			"gpu is rocm, but llama.cpp found no such device")
 	}
 }
 
@@ -85,5 +91,6 @@ func TestCensusScoresWhetherOrNotItWasBuiltWithCgo(t *testing.T) {
 	build.Env = append(os.Environ(), other)
 	output, err := build.CombinedOutput()
 	require.NoError(t, err, string(output))
-	assert.Equal(t, usual.Metrics, r.Run(r.Path("other"), "run", "ref", "--fresh", "--json").Exits(0).Record().Results[0].Metrics)
+	assert.Equal(t, usual.Metrics,
+		r.Run(r.Path("other"), "run", "ref", "--fresh", "--json").Exits(0).Record().Results[0].Metrics)
 }

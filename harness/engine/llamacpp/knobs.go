@@ -27,7 +27,8 @@ const allLayers = 999
 var longNames = map[string]string{
 	"ngl": knobGPULayers, "gpu-layers": knobGPULayers, "b": knobBatch, "ub": knobMicroBatch, "t": knobThreads,
 	"tb": knobBatchThreads, "fa": "flash-attn", "ctk": "cache-type-k", "ctv": "cache-type-v", "ot": "override-tensor",
-	"cmoe": "cpu-moe", "ncmoe": "n-cpu-moe", "sm": "split-mode", "ts": "tensor-split", "mg": "main-gpu", "dev": "device",
+	"cmoe": "cpu-moe", "ncmoe": "n-cpu-moe", "sm": "split-mode", "ts": "tensor-split", "mg": "main-gpu",
+	"dev":  "device",
 	"nkvo": "no-kv-offload", "kvu": "kv-unified", "dio": "direct-io", "c": "ctx-size", "m": "model", "np": "parallel",
 	"f": "file", "lv": "verbosity", "v": "verbose", "hf": "hf-repo", "md": "model-draft",
 }
@@ -44,7 +45,10 @@ var reserved = []struct{ names, reason string }{
 		"census decides this itself; remove it",
 	},
 	{"fit fit-target fit-ctx", "fitting makes the numbers depend on free memory; set n-gpu-layers instead"},
-	{"verbose verbosity log-verbosity log-disable log-file", "census reads the log and stores it with each result; remove it"},
+	{
+		"verbose verbosity log-verbosity log-disable log-file",
+		"census reads the log and stores it with each result; remove it",
+	},
 	{
 		"lora lora-scaled control-vector control-vector-scaled mmproj model-draft chat-template-file grammar-file rpc",
 		"the container sees the checkpoint and nothing else; merge it into the GGUF, or remove it",
@@ -97,7 +101,8 @@ func (k knob) problem() string {
 		return fmt.Sprintf("write the long flag without its dashes: %q", name)
 	case name == knobGPULayers && k.value != "all" && (err != nil || number < 0):
 		return "write a number of layers, or `all`"
-	case slices.Contains([]string{knobBatch, knobMicroBatch, knobThreads, knobBatchThreads}, name) && (err != nil || number < 1):
+	case slices.Contains([]string{knobBatch, knobMicroBatch, knobThreads, knobBatchThreads}, name) &&
+		(err != nil || number < 1):
 		return "write a whole number above 0"
 	case strings.EqualFold(k.value, "false"):
 		return "`false` is no flag; remove the knob, write `off` if the flag takes that, or set its no- form to `true`"

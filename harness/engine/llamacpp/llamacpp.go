@@ -31,10 +31,12 @@ func New(cfg *config.Config) *Engine {
 	}
 	for _, checkpoint := range cfg.Checkpoints {
 		for name, value := range map[string]config.Path{
-			"model": config.Path(checkpoint.Model), "ngram_table": checkpoint.NgramTable, "tokenizer": checkpoint.Tokenizer,
+			"model": config.Path(checkpoint.Model), "ngram_table": checkpoint.NgramTable,
+			"tokenizer": checkpoint.Tokenizer,
 		} {
 			if value != "" {
-				cfg.Problemf("checkpoints."+checkpoint.Name+"."+name, "llama.cpp reads only the GGUF at `path`; remove this")
+				cfg.Problemf("checkpoints."+checkpoint.Name+"."+name,
+					"llama.cpp reads only the GGUF at `path`; remove this")
 			}
 		}
 	}

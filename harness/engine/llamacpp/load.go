@@ -28,7 +28,8 @@ var loadFacts = sync.OnceValue(func() map[string]*regexp.Regexp {
 })
 
 // A device's description may hold brackets, and its bus address may follow in others.
-var deviceLine = regexp.MustCompile(`using device ((?:(?:ROCm|CUDA|Vulkan|MTL)\d+|Metal)(?: \(.*?\))?)(?: \([^()]*\))? - |\b((?:(?:ROCm|CUDA|Vulkan|MTL)\d+|Metal)) (?:model )?buffer size`)
+var deviceLine = regexp.MustCompile(
+	`using device ((?:(?:ROCm|CUDA|Vulkan|MTL)\d+|Metal)(?: \(.*?\))?)(?: \([^()]*\))? - |\b((?:(?:ROCm|CUDA|Vulkan|MTL)\d+|Metal)) (?:model )?buffer size`)
 
 // Under `split-mode: tensor` the model goes to one device called Meta(CUDA0,CUDA1), or in some builds just Meta().
 // Its members are listed before that, unless the knob `device` named them.
@@ -118,7 +119,9 @@ func (l *loadLog) checkGPU(gpu config.GPU, knobs config.Knobs) error {
 			Then("name that back end under `gpu`, or set the knob n-gpu-layers to 0")
 	case gpu == config.NoGPU:
 		return nil
-	case !slices.ContainsFunc(strings.Split(facts["devices"], ", "), func(device string) bool { return scorer.IsDeviceOf(gpu, device) }):
+	case !slices.ContainsFunc(strings.Split(facts["devices"], ", "), func(device string) bool {
+		return scorer.IsDeviceOf(gpu, device)
+	}):
 		return scorer.NoDevice(gpu)
 	case offloaded == "" || offloaded == "0" && knobs[knobGPULayers] != "0":
 		return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but llama.cpp put no layer on it", gpu).

@@ -10,10 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"census/harness/engine/scoring"
-
 	"census/harness/engine"
 	"census/harness/engine/llamacpp/scorer"
+	"census/harness/engine/scoring"
 	"census/harness/evidence"
 	"census/harness/kl"
 	"census/harness/runtime"
@@ -38,7 +37,9 @@ func (e *Engine) planTool(settings scoring.Settings, quick bool) {
 		e.cfg.Problemf("stages.ppl.windows", "llama-perplexity cannot spread windows over the corpus"+instead)
 	}
 	if quick {
-		e.cfg.Problemf("stages.ppl.scorer", "llama-perplexity reads the corpus in order, so it cannot stop early; drop --quick, or use the built-in scorer")
+		e.cfg.Problemf("stages.ppl.scorer",
+			"llama-perplexity reads the corpus in order, so it cannot stop early; "+
+				"drop --quick, or use the built-in scorer")
 	}
 	for _, corpus := range e.cfg.Corpora {
 		if corpus.Chat() {
@@ -59,7 +60,8 @@ func (s *scoringPass) tool(ctx context.Context) (score kl.Score, err error) {
 	for attempt, started := 1, time.Now(); ; attempt++ {
 		score, err = s.runTool(ctx, fifo)
 		cheap := attempt < cheapAttempts && time.Since(started) < cheapTime
-		if again := errors.Is(err, scorer.ErrNotPrinted) && (cheap || attempt < toolAttempts) || cheap && unexplained(err); !again {
+		if again := errors.Is(err, scorer.ErrNotPrinted) && (cheap || attempt < toolAttempts) ||
+			cheap && unexplained(err); !again {
 			return score, err
 		}
 	}
@@ -122,7 +124,8 @@ func (s *scoringPass) runTool(ctx context.Context, fifo string) (kl.Score, error
 func (s *scoringPass) startTool(ctx context.Context, log *toolLog) (*engine.Process, error) {
 	command := tool(s.Session, scoring.Tool, s.knobs, "--ctx-size", strconv.Itoa(s.job.Seq),
 		"--file", s.Path(workDir, corpusFile), "--kl-divergence-base", s.Path(workDir, logitsFile))
-	command.Mounts = append(command.Mounts, runtime.Mount{Source: s.job.Output, Target: s.Path(workDir), Writable: true})
+	command.Mounts = append(command.Mounts,
+		runtime.Mount{Source: s.job.Output, Target: s.Path(workDir), Writable: true})
 	command.OnStdout, command.OnStderr, command.StopTimeout = log.observe, log.observe, scoringStopTimeout
 	process, err := s.Start(ctx, command)
 	if !lacks(err, scoring.Tool) {

@@ -60,10 +60,11 @@ func TestPublishedLogsAreClassified(t *testing.T) {
 
 func TestAGPUMustHaveADeviceAndLayers(t *testing.T) {
 	const (
-		device = "0.00.1 I llama_model_load_from_file_impl: using device ROCm0 (Radeon(TM) 8060S (gfx1151)) (0000:c5:00.0) - 9000 MiB free\n"
-		all    = "load_tensors: offloaded 33/33 layers to GPU\n"
-		none   = "load_tensors: offloaded 0/33 layers to GPU\n"
-		rest   = "perplexity: calculating perplexity over 2 chunks, n_ctx=512\n[1]5.1000,[2]6.2000,"
+		device = "0.00.1 I llama_model_load_from_file_impl: using device ROCm0 (Radeon(TM) 8060S (gfx1151)) " +
+			"(0000:c5:00.0) - 9000 MiB free\n"
+		all  = "load_tensors: offloaded 33/33 layers to GPU\n"
+		none = "load_tensors: offloaded 0/33 layers to GPU\n"
+		rest = "perplexity: calculating perplexity over 2 chunks, n_ctx=512\n[1]5.1000,[2]6.2000,"
 	)
 	for _, c := range []struct {
 		log, layers string
@@ -83,8 +84,10 @@ func TestAGPUMustHaveADeviceAndLayers(t *testing.T) {
 		assert.Equal(t, c.want, cause, c)
 	}
 	log, _ := follow(device+all+rest, config.ROCm, nil)
-	assert.Equal(t, evidence.Fields{"devices": "ROCm0 (Radeon(TM) 8060S (gfx1151))", "gpu_layers": "33/33"}, log.effective())
-	assert.Equal(t, scorer.Printed{Perplexity: 6.2, Windows: 2}, log.printed, "the last running figure will do where the summary was lost")
+	assert.Equal(t, evidence.Fields{"devices": "ROCm0 (Radeon(TM) 8060S (gfx1151))", "gpu_layers": "33/33"},
+		log.effective())
+	assert.Equal(t, scorer.Printed{Perplexity: 6.2, Windows: 2}, log.printed,
+		"the last running figure will do where the summary was lost")
 }
 
 func TestOnlyFiguresAreReadFromTheEndOfAVeryLongLog(t *testing.T) {

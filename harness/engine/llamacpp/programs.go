@@ -24,7 +24,8 @@ func (e *Engine) Programs(searched []string) ([]string, error) {
 		if len(searched) == 1 {
 			place = "in " + searched[0]
 		}
-		return nil, evidence.Problemf(evidence.CauseMissingImage, "there is no llama-server or llama-perplexity %s", place).
+		return nil, evidence.Problemf(evidence.CauseMissingImage, "there is no llama-server or llama-perplexity %s",
+			place).
 			Then("give as `programs` the folder that holds them, such as llama.cpp/build/bin")
 	}
 	var files []string

@@ -42,7 +42,9 @@ func newRig(t *testing.T, build int) *rig {
 func rigOn(t *testing.T, host *testhost.Host, build int) *rig {
 	r := &rig{Host: host, t: t, build: build, models: map[string]string{}}
 	// One thread keeps tests that run side by side from spinning on each other.
-	r.settings = map[string]string{"engine": "llama.cpp", "corpus": "corpus.txt", "reference": "base", "knobs": "{threads: 1}"}
+	r.settings = map[string]string{
+		"engine": "llama.cpp", "corpus": "corpus.txt", "reference": "base", "knobs": "{threads: 1}",
+	}
 	r.Write("corpus.txt", prose)
 	return r
 }
@@ -79,7 +81,8 @@ func (r *rig) census(args ...string) testhost.Output {
 func (r *rig) score(exit int, args ...string) map[string]*evidence.Result {
 	r.t.Helper()
 	results := map[string]*evidence.Result{}
-	for _, entry := range r.census(append([]string{"run", "ref", "cand", "--json"}, args...)...).Exits(exit).Record().Results {
+	for _, entry := range r.census(append([]string{"run", "ref", "cand", "--json"},
+		args...)...).Exits(exit).Record().Results {
 		if entry.Stage == evidence.StageVerify || entry.Stage == evidence.StageSettings {
 			continue
 		}
@@ -122,7 +125,8 @@ func (r *rig) program(name string, args ...string) testhost.Output {
 
 // peer returns figures that llama-perplexity prints, by their labels.
 func (r *rig) peer(args []string, labels ...string) []float64 {
-	return llamacpptest.Perplexity(r.t, r.build, r.Dir, append([]string{"--kl-divergence-base", "base.logits"}, args...), labels...)
+	return llamacpptest.Perplexity(r.t, r.build, r.Dir,
+		append([]string{"--kl-divergence-base", "base.logits"}, args...), labels...)
 }
 
 func requireProblem(t *testing.T, result *evidence.Result, cause evidence.Cause, message string) {
@@ -137,7 +141,9 @@ func requireProblem(t *testing.T, result *evidence.Result, cause evidence.Cause,
 func requireIdentical(t *testing.T, result *evidence.Result) {
 	t.Helper()
 	require.Equal(t, evidence.OK, result.Status)
-	for metric, want := range (evidence.Metrics{evidence.KLMean: 0, evidence.KLMax: 0, evidence.DPRMS: 0, evidence.Top1: 1, evidence.PPLRatio: 1}) {
+	for metric, want := range (evidence.Metrics{
+		evidence.KLMean: 0, evidence.KLMax: 0, evidence.DPRMS: 0, evidence.Top1: 1, evidence.PPLRatio: 1,
+	}) {
 		require.Contains(t, result.Metrics, metric)
 		require.Equal(t, want, result.Metrics[metric], metric)
 	}

@@ -6,11 +6,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"census/harness/engine/scoring"
-
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/engine/llamacpp/scorer"
+	"census/harness/engine/scoring"
 	"census/harness/evidence"
 	"census/harness/kl"
 	"census/harness/model/gguf"
@@ -31,17 +30,19 @@ func (e *Engine) PlanScore(read func(settings any), quick bool) engine.ScorePlan
 	} else {
 		e.checkBuiltInKnobs("set stages.ppl.scorer to " + scoring.Tool)
 	}
-	return settings.Plan(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, text []byte) (kl.Score, error) {
-		return e.score(ctx, s, settings, request, text)
-	})
+	return settings.Plan(
+		func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, text []byte) (kl.Score, error) {
+			return e.score(ctx, s, settings, request, text)
+		})
 }
 
 // PlanSequences implements engine.SequenceScorer.
 func (e *Engine) PlanSequences() engine.ScorePlan {
 	e.checkBuiltInKnobs("set stages.niah.method to generated")
-	return scoring.PlanSequences(func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, _ []byte) (kl.Score, error) {
-		return e.score(ctx, s, scoring.Settings{}, request, nil)
-	})
+	return scoring.PlanSequences(
+		func(ctx context.Context, s *engine.Session, request engine.ScoreRequest, _ []byte) (kl.Score, error) {
+			return e.score(ctx, s, scoring.Settings{}, request, nil)
+		})
 }
 
 // scoringPass is one pass under way. Its job's paths are this host's.
@@ -77,7 +78,9 @@ func (e *Engine) score(
 	return run(ctx)
 }
 
-func (e *Engine) newScoring(s *engine.Session, settings scoring.Settings, request engine.ScoreRequest, dir string) *scoringPass {
+func (e *Engine) newScoring(
+	s *engine.Session, settings scoring.Settings, request engine.ScoreRequest, dir string,
+) *scoringPass {
 	knobs := e.knobs(s.Checkpoint)
 	for _, name := range serverOnly {
 		delete(knobs, name)
@@ -86,7 +89,8 @@ func (e *Engine) newScoring(s *engine.Session, settings scoring.Settings, reques
 		Request: settings.Request(request),
 		Model:   s.Weights(), Corpus: filepath.Join(dir, corpusFile), Output: dir, OtherBatch: request.OtherBatch,
 		GPU: e.cfg.GPU, GPULayers: numberIn(knobs[knobGPULayers]), Overlap: e.cfg.GPU != config.NoGPU,
-		Batch:   min(cmp.Or(numberIn(knobs[knobBatch]), defaultBatch), cmp.Or(numberIn(knobs[knobMicroBatch]), defaultMicroBatch)),
+		Batch: min(cmp.Or(numberIn(knobs[knobBatch]), defaultBatch),
+			cmp.Or(numberIn(knobs[knobMicroBatch]), defaultMicroBatch)),
 		Options: optionsOf(knobs),
 		Threads: cmp.Or(numberIn(knobs[knobBatchThreads]), numberIn(knobs[knobThreads])),
 	}

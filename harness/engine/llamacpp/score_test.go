@@ -25,8 +25,9 @@ func TestBothScorersMatchTheClosedForm(t *testing.T) {
 				base := r.addBigram("base", toy.BigramOptions{Options: wide})
 				r.addBigram("shards", toy.BigramOptions{Options: toy.Options{Vocabulary: 2001, Shards: 3}})
 				candidates := map[string]*toy.Bigram{
-					"noisy": r.addBigram("noisy", toy.BigramOptions{Options: toy.Options{Vocabulary: 2001, Noise: 0.2}}),
-					"rare":  r.addBigram("rare", toy.BigramOptions{Options: wide, RareMass: 0.01}),
+					"noisy": r.addBigram("noisy",
+						toy.BigramOptions{Options: toy.Options{Vocabulary: 2001, Noise: 0.2}}),
+					"rare": r.addBigram("rare", toy.BigramOptions{Options: wide, RareMass: 0.01}),
 				}
 				results, pairs := r.score(0), base.Pairs(prose, 512, 256)
 
@@ -45,7 +46,8 @@ func TestBothScorersMatchTheClosedForm(t *testing.T) {
 				require.Len(t, passages, 3)
 				at := int(passages[0].Sequence*512+passages[0].Offset) - 1 // less the BOS
 				assert.Equal(t, results["noisy"].Metrics[evidence.KLMax], passages[0].KL)
-				assert.Equal(t, []string{prose[at-32 : at], prose[at : at+1]}, []string{passages[0].Context, passages[0].Target})
+				assert.Equal(t, []string{prose[at-32 : at], prose[at : at+1]},
+					[]string{passages[0].Context, passages[0].Target})
 				assert.Greater(t, passages[0].CandidateTop[0].Probability, passages[0].CandidateTop[2].Probability)
 			})
 		}
@@ -111,7 +113,8 @@ func TestABrokenRunGivesItsCauseAndNoNumber(t *testing.T) {
 			r := newRig(t, toolbox.NewestLlama)
 			r.settings["stages"] = "{ppl: {scorer: " + scorer + "}}"
 			for name, options := range map[string]toy.Options{
-				"base": {}, "nan": {NaN: true}, "swapped": {OtherTokenizer: true}, "wider": {Vocabulary: 300}, "short": {Context: 256}, "cut": {},
+				"base": {}, "nan": {NaN: true}, "swapped": {OtherTokenizer: true}, "wider": {Vocabulary: 300},
+				"short": {Context: 256}, "cut": {},
 			} {
 				r.addBigram(name, toy.BigramOptions{Options: options})
 			}
@@ -119,8 +122,10 @@ func TestABrokenRunGivesItsCauseAndNoNumber(t *testing.T) {
 			results := r.score(1)
 			requireProblem(t, results["nan"], evidence.CauseNotFinite, "NaN")
 			requireProblem(t, results["swapped"], evidence.CauseBadInput, "another tokenizer")
-			requireProblem(t, results["swapped"], evidence.CauseBadInput, `is "t", and the reference's is "e"; 2 of its 256 tokens differ`)
-			assert.Greater(t, results["wider"].Metrics[evidence.KLMean], 0.0, "appended tokens take mass from the shared ones")
+			requireProblem(t, results["swapped"], evidence.CauseBadInput,
+				`is "t", and the reference's is "e"; 2 of its 256 tokens differ`)
+			assert.Greater(t, results["wider"].Metrics[evidence.KLMean], 0.0,
+				"appended tokens take mass from the shared ones")
 			requireProblem(t, results["short"], evidence.CauseBadInput, "past the model's trained context of 256")
 			requireProblem(t, results["cut"], evidence.CauseBadCheckpoint, "could not load")
 
@@ -168,7 +173,8 @@ func TestADryRunNeedsNoDumpAndNoGPU(t *testing.T) {
 	plan := r.census("run", "ref", "cand", "--dry-run").Exits(0).Stdout
 	assert.Regexp(t, `(?s)"reference":true.*"gpu_layers":7,.*"gpu_layers":999,`, plan)
 
-	r.settings["stages"], r.settings["knobs"] = "{ppl: {scorer: llama-perplexity}}", "{cache-type-k: q8_0, no-mmap: true, jinja: true}"
+	r.settings["stages"] = "{ppl: {scorer: llama-perplexity}}"
+	r.settings["knobs"] = "{cache-type-k: q8_0, no-mmap: true, jinja: true}"
 	plan = r.census("run", "ref", "cand", "--dry-run").Exits(0).Stdout
 	assert.Regexp(t, `(?s)--cache-type-k q8_0 --n-gpu-layers 7 --no-mmap\n.*--n-gpu-layers 999`, plan)
 }
@@ -196,7 +202,8 @@ func TestSettingsThatWouldBeDroppedAreConfigErrors(t *testing.T) {
 	problems := r.census("run", "ref").Exits(2).Stderr
 	for _, want := range []string{
 		`knobs.ngl: write the long flag without its dashes: "n-gpu-layers"`, "knobs.ctx-size: census sizes the context",
-		"knobs.threads: write a whole number", `did you mean "batch-size"?`, "knobs.mlock: `false` is no flag", "knobs.lora: the container sees",
+		"knobs.threads: write a whole number", `did you mean "batch-size"?`, "knobs.mlock: `false` is no flag",
+		"knobs.lora: the container sees",
 		"checkpoints.other.knobs.no-kv-offload: the built-in scorer cannot set this", "checkpoints.other.tokenizer: ",
 		"knobs.LLAMA_ARG_CTX_SIZE: this stands for a flag", "knobs.BATCH_SIZE: write the long flag",
 		"stages.ppl.seq: ", "stages.ppl.chunk: ", "stages.ppl.score: ",
@@ -205,7 +212,8 @@ func TestSettingsThatWouldBeDroppedAreConfigErrors(t *testing.T) {
 	}
 
 	r.Write("chat.jsonl", "{}")
-	r.settings["corpus"], r.settings["stages"] = "chat.jsonl", "{ppl: {scorer: llama-perplexity, score: all, windows: 8}}"
+	r.settings["corpus"] = "chat.jsonl"
+	r.settings["stages"] = "{ppl: {scorer: llama-perplexity, score: all, windows: 8}}"
 	problems = r.census("run", "ref", "--quick").Exits(2).Stderr
 	for _, want := range []string{"stages.ppl.score: ", "stages.ppl.windows: ", "drop --quick", "corpus.chat: "} {
 		assert.Contains(t, problems, want)

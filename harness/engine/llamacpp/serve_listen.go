@@ -54,7 +54,9 @@ func serveOnSocket(ctx context.Context, s *engine.Session, newServer serverComma
 	default:
 	}
 	// The wait for its health explains any other end.
-	return &engine.Endpoint{URL: "http://localhost", Client: engine.SocketClient(filepath.Join(dir, socketName)), Process: process}, nil
+	return &engine.Endpoint{
+		URL: "http://localhost", Client: engine.SocketClient(filepath.Join(dir, socketName)), Process: process,
+	}, nil
 }
 
 // awaitFile returns once the file exists, the process has ended or ctx is done.

@@ -10,13 +10,12 @@ import (
 	"strings"
 	"sync"
 
-	"census/harness/model/safetensors"
-
 	"census/harness/config"
 	"census/harness/engine"
 	"census/harness/evidence"
 	"census/harness/model"
 	"census/harness/model/gguf"
+	"census/harness/model/safetensors"
 )
 
 // CompareProtocol implements engine.Comparer. The version is raised whenever a difference could be weighed otherwise.
@@ -30,7 +29,8 @@ func (e *Engine) ReadSettings(s *engine.Session) (model.Settings, error) {
 }
 
 // CompareSettings implements engine.Comparer. Where the headers alone cannot say whether a difference has an effect,
-// it tries them in the image's llama-server. Those trials hold none of the weights, so they take no GPU and little time.
+// it tries them in the image's llama-server.
+// Those trials hold none of the weights, so they take no GPU and little time.
 func (e *Engine) CompareSettings(ctx context.Context, s *engine.Session, stored []byte) ([]evidence.Difference, error) {
 	reference, candidate, across, err := bothAsGGUF(stored, s.Files)
 	if err != nil {
@@ -59,8 +59,11 @@ func (e *Engine) CompareSettings(ctx context.Context, s *engine.Session, stored 
 	return append(gguf.AsFound(differences), across...), nil
 }
 
-// bothAsGGUF stands the candidate with a folder's template in for that folder, and compares their other settings itself.
-func bothAsGGUF(stored []byte, files []model.File) (reference, candidate gguf.Metadata, across []evidence.Difference, err error) {
+// bothAsGGUF stands the candidate with a folder's template in for that folder, and compares their
+// other settings itself.
+func bothAsGGUF(
+	stored []byte, files []model.File,
+) (reference, candidate gguf.Metadata, across []evidence.Difference, err error) {
 	folder, err := safetensors.KeptSettings(stored)
 	if err != nil {
 		return nil, nil, nil, err
@@ -76,7 +79,8 @@ func bothAsGGUF(stored []byte, files []model.File) (reference, candidate gguf.Me
 	if text := folder.Template(); text != "" {
 		template = gguf.ValueOf(text)
 	}
-	return candidate.With(gguf.KeyChatTemplate, template), candidate, safetensors.CompareWithGGUF(folder, candidate, model.GGUF), nil
+	return candidate.With(gguf.KeyChatTemplate, template), candidate,
+		safetensors.CompareWithGGUF(folder, candidate, model.GGUF), nil
 }
 
 // errNoTrial is an image whose llama-server is missing, or does not take even the reference's settings.
@@ -85,7 +89,8 @@ var errNoTrial = errors.New("llama-server cannot try the settings")
 func assumeTheWorst(open []*gguf.Difference) {
 	for _, difference := range open {
 		if difference.Question == gguf.ChangesTokens || difference.Severity == evidence.Breaking {
-			difference.Severity, difference.Effect = evidence.Breaking, "may matter, and the image's llama-server could not be asked"
+			difference.Severity = evidence.Breaking
+			difference.Effect = "may matter, and the image's llama-server could not be asked"
 		}
 	}
 }
@@ -116,7 +121,8 @@ func (t trials) newTrial(write func(io.Writer) error) (*trial, error) {
 	return one, nil
 }
 
-// refused reports whether llama-server is missing or ended by its own choice, so that another try would go the same way.
+// refused reports whether llama-server is missing or ended by its own choice, so that another try
+// would go the same way.
 func refused(err error) bool {
 	problem, known := errors.AsType[*evidence.Problem](err)
 	if !known {
@@ -124,7 +130,8 @@ func refused(err error) bool {
 	}
 	exit, exited := errors.AsType[*engine.ExitError](err)
 	ofTheHost := []evidence.Cause{evidence.CauseOutOfMemory, evidence.CauseDiskFull, evidence.CausePermission}
-	return problem.Cause == evidence.CauseUnsupported || exited && exit.Code != engine.ExitKilled && !slices.Contains(ofTheHost, problem.Cause)
+	return problem.Cause == evidence.CauseUnsupported ||
+		exited && exit.Code != engine.ExitKilled && !slices.Contains(ofTheHost, problem.Cause)
 }
 
 // infoLog picks out the lines in which llama.cpp gives a model's settings with its defaults applied.
@@ -150,7 +157,9 @@ func (l *infoLog) Effective(string, string) {}
 func (l *infoLog) starting(prefix string) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	lines := slices.DeleteFunc(slices.Clone(l.lines), func(line string) bool { return !strings.HasPrefix(line, prefix) })
+	lines := slices.DeleteFunc(slices.Clone(l.lines), func(line string) bool {
+		return !strings.HasPrefix(line, prefix)
+	})
 	slices.Sort(lines)
 	return slices.Compact(lines)
 }

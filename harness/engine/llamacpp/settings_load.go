@@ -49,7 +49,9 @@ func (t trials) load(ctx context.Context, settings gguf.Metadata) ([]string, err
 
 // weighByLoading clears the keys that llama.cpp does not read for this architecture, and defaults that are written out.
 func (t trials) weighByLoading(ctx context.Context, open []*gguf.Difference) error {
-	for _, side := range []struct{ holder, other gguf.Metadata }{{t.reference, t.candidate}, {t.candidate, t.reference}} {
+	for _, side := range []struct{ holder, other gguf.Metadata }{
+		{t.reference, t.candidate}, {t.candidate, t.reference},
+	} {
 		var held, rest []*gguf.Difference
 		for _, difference := range open {
 			if side.holder[difference.Key].Exists() {
@@ -100,7 +102,8 @@ func (t trials) weighHeld(ctx context.Context, holder, other gguf.Metadata, held
 		}
 		switch {
 		case !read && difference.Severity == evidence.Breaking:
-			difference.Severity, difference.Effect = evidence.Notable, "has no effect in this build of llama.cpp, which does not read it"
+			difference.Severity, difference.Effect = evidence.Notable,
+				"has no effect in this build of llama.cpp, which does not read it"
 		case !read:
 			difference.Severity = evidence.Harmless
 		case other[difference.Key].Exists():
@@ -116,7 +119,9 @@ func (t trials) weighHeld(ctx context.Context, holder, other gguf.Metadata, held
 
 // weighAgainstDefault asks whether removing a key changes llama.cpp's account of the model.
 // No change proves something only if another value does change it, since the account leaves some settings out.
-func (t trials) weighAgainstDefault(ctx context.Context, holder gguf.Metadata, asItIs []string, difference *gguf.Difference) error {
+func (t trials) weighAgainstDefault(
+	ctx context.Context, holder gguf.Metadata, asItIs []string, difference *gguf.Difference,
+) error {
 	key := difference.Key
 	difference.Severity, difference.Effect = evidence.Breaking, gguf.EffectArithmetic
 	without, err := t.load(ctx, holder.With(key, gguf.Value{}))

@@ -27,13 +27,18 @@ import (
 // addable are keys that a toy lacks, with a value to start from. ARCH stands for the architecture.
 var addable = keys{
 	"ARCH.attention.causal": true, "ARCH.attention.key_length": uint32(32), "ARCH.attention.scale": float32(0),
-	"ARCH.attention.sliding_window": uint32(8), "ARCH.rope.scaling.type": "linear", "ARCH.rope.scaling.factor": float32(1),
-	"ARCH.rope.scale_linear": float32(1), "ARCH.rope.scaling.attn_factor": float32(1), "ARCH.rope.scaling.finetuned": false,
+	"ARCH.attention.sliding_window": uint32(8), "ARCH.rope.scaling.type": "linear",
+	"ARCH.rope.scaling.factor": float32(1),
+	"ARCH.rope.scale_linear":   float32(1), "ARCH.rope.scaling.attn_factor": float32(1),
+	"ARCH.rope.scaling.finetuned":               false,
 	"ARCH.rope.scaling.original_context_length": uint32(8192), "ARCH.final_logit_softcapping": float32(0),
 	"ARCH.logit_scale": float32(0), "ARCH.expert_weights_scale": float32(0), "ARCH.ssm.dt_b_c_rms": false,
-	"tokenizer.ggml.add_eos_token": false, "tokenizer.ggml.add_space_prefix": false, "tokenizer.ggml.eot_token_id": uint32(255),
-	"tokenizer.ggml.eom_token_id": uint32(254), "tokenizer.ggml.padding_token_id": uint32(0), "tokenizer.ggml.unknown_token_id": uint32(0),
-	"tokenizer.ggml.fim_pad_token_id": uint32(255), "general.license": "mit", "general.sampling.temp": float32(1), "acme.note": "x",
+	"tokenizer.ggml.add_eos_token": false, "tokenizer.ggml.add_space_prefix": false,
+	"tokenizer.ggml.eot_token_id": uint32(255),
+	"tokenizer.ggml.eom_token_id": uint32(254), "tokenizer.ggml.padding_token_id": uint32(0),
+	"tokenizer.ggml.unknown_token_id": uint32(0),
+	"tokenizer.ggml.fim_pad_token_id": uint32(255), "general.license": "mit", "general.sampling.temp": float32(1),
+	"acme.note": "x",
 }
 
 // randomChange sets, alters or removes one key.
@@ -70,8 +75,10 @@ func randomChange(random *rand.Rand, header gguf.Metadata) (key string, value an
 // behaviour is what the real llama-server does with a model, on other prompts than census compares by.
 func behaviour(t *testing.T, model string) (seen []string) {
 	socket := filepath.Join(testhost.New(t).Dir, "llama.sock")
-	server := exec.CommandContext(t.Context(), filepath.Join(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), "llama-server"),
-		"--model", model, "--host", socket, "--ctx-size", "256", "--parallel", "1", "--threads", "1", "--jinja", "--no-warmup")
+	server := exec.CommandContext(t.Context(),
+		filepath.Join(testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama)), "llama-server"),
+		"--model", model, "--host", socket, "--ctx-size", "256", "--parallel", "1", "--threads", "1",
+		"--jinja", "--no-warmup")
 	require.NoError(t, server.Start())
 	ended := make(chan struct{})
 	go func() { _ = server.Wait(); close(ended) }()
@@ -101,7 +108,8 @@ func behaviour(t *testing.T, model string) (seen []string) {
 	user := keys{"role": "user", "content": "Which is the longest river of all the rivers there are?"}
 	for _, messages := range [][]keys{{user}, {{"role": "system", "content": "Answer in French."}, user}} {
 		prompt := post("/apply-template", keys{"messages": messages})["prompt"]
-		reply := post("/completion", keys{"prompt": prompt, "n_predict": 2, "n_probs": 5, "temperature": 0, "cache_prompt": false})
+		reply := post("/completion",
+			keys{"prompt": prompt, "n_predict": 2, "n_probs": 5, "temperature": 0, "cache_prompt": false})
 		require.NotEmpty(t, reply["completion_probabilities"])
 		var logProbabilities []any
 		for _, position := range reply["completion_probabilities"].([]any) {
@@ -109,12 +117,14 @@ func behaviour(t *testing.T, model string) (seen []string) {
 				logProbabilities = append(logProbabilities, choice.(keys)["id"], choice.(keys)["logprob"])
 			}
 		}
-		seen = append(seen, fmt.Sprint(post("/tokenize", keys{"content": prompt, "add_special": true}), logProbabilities))
+		seen = append(seen,
+			fmt.Sprint(post("/tokenize", keys{"content": prompt, "add_special": true}), logProbabilities))
 	}
 	for token := range 256 {
 		if token < 0x80 || token >= toy.RareToken { // the others are not text by themselves
 			reply := post("/completion", keys{
-				"prompt": "ab", "n_predict": 1, "temperature": 0, "cache_prompt": false, "logit_bias": [][]int{{token, 1000}},
+				"prompt": "ab", "n_predict": 1, "temperature": 0, "cache_prompt": false,
+				"logit_bias": [][]int{{token, 1000}},
 			})
 			seen = append(seen, fmt.Sprintf("%d %v", token, reply["stop_type"]))
 		}
@@ -149,7 +159,8 @@ func TestAHeaderChangeIsAFaultOrLeavesLlamaServerAsItWas(t *testing.T) {
 					assert.Equal(t, before, behaviour(t, r.Path(name+".gguf")), "%v", changed[name])
 				}
 			}
-			assert.True(t, 0 < passed && passed < changes, "%d changes passed, so one half of the property went untested", passed)
+			assert.True(t, 0 < passed && passed < changes,
+				"%d changes passed, so one half of the property went untested", passed)
 		})
 	}
 }

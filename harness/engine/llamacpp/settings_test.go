@@ -75,19 +75,35 @@ func TestSettingsWithAnEffectAreFaultsAndOthersPass(t *testing.T) {
 				"eos":           {keys{eosKey: uint32(',')}, eosKey},
 				"bos":           {keys{bosKey: false}, bosKey},
 				"plain-markers": {keys{"tokenizer.ggml.token_type": plainMarkers}, "tokenizer.ggml.token_type"},
-				"no-system":     {withTemplate("in messages", "in messages if message['role'] != 'system'"), gguf.KeyChatTemplate},
-				"no-template":   {keys{gguf.KeyChatTemplate: nil}, gguf.KeyChatTemplate},
-				"bad-template":  {keys{gguf.KeyChatTemplate: "{% for"}, gguf.KeyChatTemplate},
-				"no-rope-base":  {keys{"llama.rope.freq_base": nil}, "llama.rope.freq_base"},
-				"only-to-blame": {keys{bosKey: false, gguf.KeyChatTemplate: "{# tidy #}" + toyTemplate, "tokenizer.ggml.unknown_token_id": uint32(1)}, bosKey},
+				"no-system": {
+					withTemplate("in messages", "in messages if message['role'] != 'system'"), gguf.KeyChatTemplate,
+				},
+				"no-template":  {keys{gguf.KeyChatTemplate: nil}, gguf.KeyChatTemplate},
+				"bad-template": {keys{gguf.KeyChatTemplate: "{% for"}, gguf.KeyChatTemplate},
+				"no-rope-base": {keys{"llama.rope.freq_base": nil}, "llama.rope.freq_base"},
+				"only-to-blame": {
+					keys{
+						bosKey: false, gguf.KeyChatTemplate: "{# tidy #}" + toyTemplate,
+						"tokenizer.ggml.unknown_token_id": uint32(1),
+					}, bosKey,
+				},
 
-				"tools":  {keys{gguf.KeyChatTemplate: "{% if tools %}{{ tools | tojson }}{% endif %}" + toyTemplate}, "notice"},
+				"tools": {
+					keys{gguf.KeyChatTemplate: "{% if tools %}{{ tools | tojson }}{% endif %}" + toyTemplate}, "notice",
+				},
 				"alias":  {keys{"tokenizer.ggml.pre": "starcoder"}, "notice"},
 				"unread": {keys{"llama.attention.sliding_window": uint32(16)}, "notice"},
 
-				"tidied":      {withTemplate("message['content']", "message.content"), ""},
-				"same-ends":   {keys{"tokenizer.ggml.eot_token_id": uint32(255), "tokenizer.ggml.add_eos_token": false}, ""},
-				"publisher":   {keys{"tokenizer.ggml.padding_token_id": uint32(3), gguf.KeyName: "mine", "acme.quantised_on": "host", "acme.steps": []int32{1}}, ""},
+				"tidied": {withTemplate("message['content']", "message.content"), ""},
+				"same-ends": {
+					keys{"tokenizer.ggml.eot_token_id": uint32(255), "tokenizer.ggml.add_eos_token": false}, "",
+				},
+				"publisher": {
+					keys{
+						"tokenizer.ggml.padding_token_id": uint32(3), gguf.KeyName: "mine", "acme.quantised_on": "host",
+						"acme.steps": []int32{1},
+					}, "",
+				},
 				"written-out": {keys{"llama.expert_count": uint32(0), "llama.rope.scaling.finetuned": false}, ""},
 			})
 		})
@@ -104,14 +120,20 @@ func TestSettingsOfOtherArchitectures(t *testing.T) {
 			"written-out": {keys{"llama.expert_group_count": uint32(0), "llama.attention.key_length": uint32(32)}, ""},
 		}},
 		"recurrent": {toy.Options{Recurrent: true}, map[string]variant{
-			"normed":      {keys{"mamba.ssm.dt_b_c_rms": true}, "mamba.ssm.dt_b_c_rms"},
-			"written-out": {keys{"mamba.ssm.dt_b_c_rms": false, "mamba.attention.head_count_kv": uint32(0), "mamba.vocab_size": nil}, ""},
+			"normed": {keys{"mamba.ssm.dt_b_c_rms": true}, "mamba.ssm.dt_b_c_rms"},
+			"written-out": {
+				keys{
+					"mamba.ssm.dt_b_c_rms": false, "mamba.attention.head_count_kv": uint32(0), "mamba.vocab_size": nil,
+				}, "",
+			},
 		}},
 		"sliding window": {toy.Options{SlidingWindow: 64}, map[string]variant{
-			"window":      {keys{"gemma3.attention.sliding_window": uint32(32)}, "gemma3.attention.sliding_window"},
-			"capped":      {keys{"gemma3.final_logit_softcapping": float32(30)}, "gemma3.final_logit_softcapping"},
-			"local-base":  {keys{"gemma3.rope.freq_base_swa": float32(1e6)}, "gemma3.rope.freq_base_swa"},
-			"written-out": {keys{"gemma3.rope.freq_base_swa": float32(1e4), "gemma3.final_logit_softcapping": float32(0)}, ""},
+			"window":     {keys{"gemma3.attention.sliding_window": uint32(32)}, "gemma3.attention.sliding_window"},
+			"capped":     {keys{"gemma3.final_logit_softcapping": float32(30)}, "gemma3.final_logit_softcapping"},
+			"local-base": {keys{"gemma3.rope.freq_base_swa": float32(1e6)}, "gemma3.rope.freq_base_swa"},
+			"written-out": {
+				keys{"gemma3.rope.freq_base_swa": float32(1e4), "gemma3.final_logit_softcapping": float32(0)}, "",
+			},
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -44,7 +44,8 @@ func verifyPath(t *testing.T, path string) model.Verification {
 		require.NoError(t, err)
 		require.NoError(t, sink.Close())
 	}
-	shared, err := e.Verify(t.Context(), &engine.Session{Files: files, Recorder: readCounter{read: func() { t.Error("read twice") }}})
+	shared, err := e.Verify(t.Context(),
+		&engine.Session{Files: files, Recorder: readCounter{read: func() { t.Error("read twice") }}})
 	require.NoError(t, err)
 	require.Equal(t, alone, shared)
 	return shared
@@ -82,8 +83,10 @@ func TestVerifyPassesWhatLlamaWrites(t *testing.T) {
 	source, out := writeShards(t, toy.Shape{Layers: 1, Width: 256}, toy.Options{})[0], filepath.Join(t.TempDir(), "out")
 	const parameters = 9*256*256 + 3*256
 	for name, bits := range map[string]float64{
-		"F16": 16, "BF16": 16, "Q8_0": 8.5, "Q4_0": 4.5, "Q4_1": 5, "Q5_0": 5.5, "Q5_1": 6, "Q2_K": 2.625, "Q3_K_M": 3.4375,
-		"Q4_K_M": 4.5, "Q5_K_S": 5.5, "Q6_K": 6.5625, "IQ4_NL": 4.5, "IQ4_XS": 4.25, "IQ3_S": 3.4375, "TQ1_0": 1.6875, "TQ2_0": 2.0625,
+		"F16": 16, "BF16": 16, "Q8_0": 8.5, "Q4_0": 4.5, "Q4_1": 5, "Q5_0": 5.5, "Q5_1": 6, "Q2_K": 2.625,
+		"Q3_K_M": 3.4375,
+		"Q4_K_M": 4.5, "Q5_K_S": 5.5, "Q6_K": 6.5625, "IQ4_NL": 4.5, "IQ4_XS": 4.25, "IQ3_S": 3.4375, "TQ1_0": 1.6875,
+		"TQ2_0": 2.0625,
 	} {
 		run("llama-quantize", "--pure", source, out, name, "1")
 		verification := verifyPath(t, out)
@@ -124,10 +127,19 @@ func TestVerifyNamesTheDamage(t *testing.T) {
 		{"header", "names no architecture", toy.Options{}, replace(0, "general.architecture", "general.architectura")},
 		{"length", "the file has 100000 bytes", toy.Options{}, cut(0, 100_000)},
 		{"length", "shard 2 has 5000 bytes", toy.Options{Shards: 3}, cut(1, 5000)},
-		{"finite weights", `tensor "output.weight" (F32) has NaN or infinity in 1 of`, toy.Options{NaN: true, Shards: 2}, func(*testing.T, []string) {}},
+		{
+			"finite weights", `tensor "output.weight" (F32) has NaN or infinity in 1 of`,
+			toy.Options{NaN: true, Shards: 2}, func(*testing.T, []string) {},
+		},
 		{"tensor table", `"blk.0.attn_k.weight" is listed twice`, toy.Options{}, replace(0, "attn_q", "attn_k")},
-		{"tensor table", `"blk.0.attn_q.weight" is in shards 1 and 2`, toy.Options{Shards: 2}, replace(1, "blk.1.attn_q", "blk.0.attn_q")},
-		{"shards", "the first declares 0", toy.Options{Shards: 2}, replace(0, "tensors.count\x05\x00\x00\x00\x15", "tensors.count\x05\x00\x00\x00\x00")},
+		{
+			"tensor table", `"blk.0.attn_q.weight" is in shards 1 and 2`, toy.Options{Shards: 2},
+			replace(1, "blk.1.attn_q", "blk.0.attn_q"),
+		},
+		{
+			"shards", "the first declares 0", toy.Options{Shards: 2},
+			replace(0, "tensors.count\x05\x00\x00\x00\x15", "tensors.count\x05\x00\x00\x00\x00"),
+		},
 		{"shards", "shard 2 of 3 is missing", toy.Options{Shards: 3}, func(t *testing.T, paths []string) {
 			require.NoError(t, os.Remove(paths[1]))
 		}},
@@ -169,7 +181,8 @@ func TestVerifyDoesNotFailWhatItCannotJudge(t *testing.T) {
 
 	path = writeShards(t, toy.Shape{}, toy.Options{})[0]
 	editFile(t, path, func(b []byte) []byte { return append(b, make([]byte, 100)...) })
-	assert.Equal(t, map[string]string{"length": "the file has 100 bytes after its last tensor"}, checksWith(evidence.Warning, verifyPath(t, path)))
+	assert.Equal(t, map[string]string{"length": "the file has 100 bytes after its last tensor"},
+		checksWith(evidence.Warning, verifyPath(t, path)))
 }
 
 func TestVerifyGivesNoVerdictOnWhatItDidNotRead(t *testing.T) {
@@ -197,7 +210,9 @@ func TestFilesFindsTheShards(t *testing.T) {
 	files, err := (&Engine{}).Files(config.Checkpoint{Path: config.Path(filepath.Join(dir, "current.gguf"))})
 	require.NoError(t, err)
 	assert.Equal(t, []model.File{
-		{Role: "weights", Path: filepath.Join(dir, filepath.Base(paths[0]))}, {Role: "weights.2", Path: filepath.Join(dir, filepath.Base(paths[1]))},
+		{
+			Role: "weights", Path: filepath.Join(dir, filepath.Base(paths[0])),
+		}, {Role: "weights.2", Path: filepath.Join(dir, filepath.Base(paths[1]))},
 	}, files)
 
 	_, err = (&Engine{}).Files(config.Checkpoint{Path: config.Path(paths[1])})

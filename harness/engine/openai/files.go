@@ -67,7 +67,8 @@ func listFolder(dir string) (files []model.File, err error) {
 }
 
 func badFolder(format string, args ...any) error {
-	return evidence.Problemf(evidence.CauseBadInput, format, args...).Then("name a folder that holds one checkpoint and no more")
+	return evidence.Problemf(evidence.CauseBadInput, format, args...).
+		Then("name a folder that holds one checkpoint and no more")
 }
 
 // mount shows a server the files that are hashed and no others, under the names that they had before

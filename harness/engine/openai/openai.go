@@ -37,7 +37,8 @@ func New(cfg *config.Config) *Engine {
 		cfg.Problemf("server.api_key", "the key holds a line end or another control character; remove it")
 	}
 	for _, checkpoint := range cfg.Checkpoints {
-		e.refuse("checkpoints."+checkpoint.Name+".", "engine openai has no use for this; remove it", "ngram_table", "tokenizer", "accept_verify")
+		e.refuse("checkpoints."+checkpoint.Name+".", "engine openai has no use for this; remove it", "ngram_table",
+			"tokenizer", "accept_verify")
 	}
 	if cfg.URL != "" {
 		e.checkRunning()
@@ -78,7 +79,8 @@ func (e *Engine) checkRunning() {
 		prefix := "checkpoints." + checkpoint.Name + "."
 		e.refuse(prefix, notOurs, "knobs", "image", "programs", "n-gpu-layers", "sha256")
 		if checkpoint.Path != "" {
-			cfg.Problemf(prefix+"path", "census cannot know which file a running server reads; write `model:` with a name that it serves")
+			cfg.Problemf(prefix+"path",
+				"census cannot know which file a running server reads; write `model:` with a name that it serves")
 		}
 	}
 }
@@ -90,7 +92,9 @@ var (
 
 // mentions reports whether the server's command holds the placeholder.
 func (e *Engine) mentions(placeholder string) bool {
-	return slices.ContainsFunc(e.cfg.Server.Command, func(word string) bool { return strings.Contains(word, placeholder) })
+	return slices.ContainsFunc(e.cfg.Server.Command, func(word string) bool {
+		return strings.Contains(word, placeholder)
+	})
 }
 
 func (e *Engine) checkStarted() {
@@ -112,7 +116,8 @@ func (e *Engine) checkStarted() {
 		e.checkKnobs(setting+".knobs.", checkpoint.Knobs)
 		switch hasPath := checkpoint.Path != ""; {
 		case hasPath && !e.mentions(pathPlaceholder):
-			cfg.Problemf("server.command", `the server would never get the checkpoint; write "%s" where its path goes`, pathPlaceholder)
+			cfg.Problemf("server.command", `the server would never get the checkpoint; write "%s" where its path goes`,
+				pathPlaceholder)
 		case !hasPath && e.mentions(pathPlaceholder):
 			cfg.Problemf(setting, "server.command has %s; give the checkpoint's path", pathPlaceholder)
 		}
@@ -125,7 +130,8 @@ func (e *Engine) checkListensInContainer() {
 	}
 	if ownLoopback.MatchString(strings.Join(e.cfg.Server.Command, " ")) {
 		e.cfg.Problemf("server.command",
-			"nothing outside a container reaches its loopback; listen on 0.0.0.0, which census publishes on the host's loopback only")
+			"nothing outside a container reaches its loopback; "+
+				"listen on 0.0.0.0, which census publishes on the host's loopback only")
 	}
 }
 
@@ -133,7 +139,8 @@ func (e *Engine) checkListensInContainer() {
 func (e *Engine) checkListensOnHost() {
 	given := strings.Join(slices.AppendSeq(slices.Clone(e.cfg.Server.Command), maps.Values(e.cfg.Knobs)), " ")
 	if !strings.Contains(given, hostPlaceholder) || !strings.Contains(given, portPlaceholder) {
-		e.cfg.Problemf("server.command", `on the host, census chooses where the server listens; pass it both, as in --host "%s" --port "%s"`,
+		e.cfg.Problemf("server.command",
+			`on the host, census chooses where the server listens; pass it both, as in --host "%s" --port "%s"`,
 			hostPlaceholder, portPlaceholder)
 	}
 }
@@ -147,7 +154,8 @@ func (e *Engine) checkKnobs(prefix string, knobs config.Knobs) {
 		case strings.EqualFold(value, "false"):
 			e.cfg.Problemf(prefix+name, "`false` is no flag; remove the knob, or set its no- form to `true`")
 		case len(e.cfg.Server.Command) > 1 && e.cfg.Server.Command[1] == "-c":
-			e.cfg.Problemf(prefix+name, "a shell would drop a flag that follows its script; write the flag in server.command")
+			e.cfg.Problemf(prefix+name,
+				"a shell would drop a flag that follows its script; write the flag in server.command")
 		}
 	}
 }

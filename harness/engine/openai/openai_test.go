@@ -94,7 +94,8 @@ checkpoints: {m: {path: m-00001-of-00002.gguf, knobs: {THREADS: 4}}}`)
 	spec := specOf(t, e, engine.ServeRequest{Second: filepath.Join(dir, "other.gguf")})
 	assert.Equal(t, []string{"s"}, spec.Entrypoint)
 	assert.Equal(t, []string{
-		"/models/checkpoint/m-00001-of-00002.gguf", "--at=8000", "4096", "checkpoint", "--api-key", "hush", "--eager", "--scale", "1e3",
+		"/models/checkpoint/m-00001-of-00002.gguf", "--at=8000", "4096", "checkpoint", "--api-key", "hush", "--eager",
+		"--scale", "1e3",
 	}, spec.Args)
 	assert.Equal(t, map[string]string{"THREADS": "4"}, spec.Env)
 	assert.Equal(t, []runtime.Mount{
@@ -124,7 +125,8 @@ func TestProgramsAreTheFilesThatTheCommandNames(t *testing.T) {
 	touch(t, dir, "run", "serve.py", "keys")
 	require.NoError(t, os.Chmod(filepath.Join(dir, "run"), 0o700))
 	e, _ := parse(t, dir, "runtime: host\ncheckpoints: {m: {model: x}}\n"+
-		"server: {command: [run, "+dir+"/serve.py, --api-key-file, "+dir+"/keys, --log-file, /dev/null, '{host}', '{port}']}")
+		"server: {command: [run, "+dir+"/serve.py, --api-key-file, "+dir+
+		"/keys, --log-file, /dev/null, '{host}', '{port}']}")
 	files, err := e.Programs([]string{dir})
 	require.NoError(t, err)
 	assert.Equal(t, []string{filepath.Join(dir, "run"), filepath.Join(dir, "serve.py")}, files)
@@ -186,9 +188,11 @@ func TestWhatTiesAServerToItsCheckpoint(t *testing.T) {
 
 func TestAFolderIsItsVisibleFiles(t *testing.T) {
 	dir := t.TempDir()
-	touch(t, dir, "real/config.json", "real/pooling/config.json", "real/.gitattributes", "real/.git/lfs/object", "empty/.keep")
+	touch(t, dir, "real/config.json", "real/pooling/config.json", "real/.gitattributes", "real/.git/lfs/object",
+		"empty/.keep")
 	require.NoError(t, os.Symlink("real", filepath.Join(dir, "m")))
-	e, cfg := parse(t, dir, "image: i\nserver: {port: 1, command: [s, '{path}']}\nreference: m\ncheckpoints: {m: m, empty: empty}")
+	e, cfg := parse(t, dir,
+		"image: i\nserver: {port: 1, command: [s, '{path}']}\nreference: m\ncheckpoints: {m: m, empty: empty}")
 	spec := specOf(t, e, engine.ServeRequest{})
 	assert.Equal(t, []string{"/models/checkpoint"}, spec.Args)
 	assert.Equal(t, []runtime.Mount{

@@ -31,7 +31,8 @@ const (
 
 var markers = []engine.Marker{engine.NewMarker(
 	`(?i)out of memory|OutOfMemory|memory allocation of \d+ bytes failed|failed to allocate|available KV cache memory\W+\(`,
-	evidence.CauseOutOfMemory, "the server ran out of memory", "serve a shorter context, or free the GPU with stop_units",
+	evidence.CauseOutOfMemory, "the server ran out of memory",
+	"serve a shorter context, or free the GPU with stop_units",
 )}
 
 // ServeProtocol implements engine.UserServer.
@@ -59,8 +60,9 @@ func (e *Engine) Serve(ctx context.Context, s *engine.Session, request engine.Se
 		return nil, &engine.ContextError{Limit: limit}
 	}
 	endpoint := &engine.Endpoint{
-		URL: e.baseURL(), Client: engine.HTTPClient(e.key()), Secret: e.key(), Health: cmp.Or(server.Health, chat.ModelsPath),
-		Model: s.Checkpoint.Model, Second: request.Second, Context: int(server.Context), Identity: engine.ByName,
+		URL: e.baseURL(), Client: engine.HTTPClient(e.key()), Secret: e.key(),
+		Health: cmp.Or(server.Health, chat.ModelsPath),
+		Model:  s.Checkpoint.Model, Second: request.Second, Context: int(server.Context), Identity: engine.ByName,
 	}
 	if e.cfg.URL != "" {
 		return endpoint, nil
@@ -132,7 +134,8 @@ func (e *Engine) Programs(searched []string) (files []string, _ error) {
 			continue
 		}
 		files = append(files, program)
-		if target, err := filepath.EvalSymlinks(program); err == nil && slices.Contains(libllama.Programs, filepath.Base(word)) {
+		if target, err := filepath.EvalSymlinks(program); err == nil &&
+			slices.Contains(libllama.Programs, filepath.Base(word)) {
 			files = append(files, libllama.Near(filepath.Dir(target))...)
 		}
 	}

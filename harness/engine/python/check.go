@@ -11,7 +11,8 @@ import (
 const (
 	// checkedTokens of the first window are held to the engine's own log-probabilities, which cost it much memory.
 	checkedTokens = 48
-	// checkTolerance, in nats, allows for bfloat16. A row from another position or without its head's scale is off by far more.
+	// checkTolerance, in nats, allows for bfloat16.
+	// A row from another position or without its head's scale is off by far more.
 	checkTolerance = 0.05
 )
 
@@ -25,12 +26,8 @@ func (m *loadedModel) check(ctx context.Context, window []int32) (width int, _ e
 	var sequences []sequence
 	var targets []int32
 	for _, tokens := range stretches {
-		sequences, targets = append(
-			sequences,
-			sequence{tokens, kl.Spread(len(tokens)-1, 0), len(targets)},
-		), append(
-			targets,
-			tokens[1:]...)
+		sequences = append(sequences, sequence{tokens, kl.Spread(len(tokens)-1, 0), len(targets)})
+		targets = append(targets, tokens[1:]...)
 	}
 	ours := make([]float32, len(targets))
 	own, err := m.run(ctx, sequences, true, func(f frame) error {

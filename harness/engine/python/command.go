@@ -31,10 +31,8 @@ func (e *Engine) newCommand(s *engine.Session, dir string, loads bool, args ...s
 		variables, _ := e.knobs(s.Checkpoint)
 		maps.Copy(spec.Env, variables)
 		for _, file := range s.Files {
-			spec.Mounts = append(
-				spec.Mounts,
-				runtime.Mount{Source: file.Path, Target: s.Path(checkpointDir, file.Name)},
-			)
+			spec.Mounts = append(spec.Mounts,
+				runtime.Mount{Source: file.Path, Target: s.Path(checkpointDir, file.Name)})
 		}
 		spec.Loopback = e.name == vllm
 	}

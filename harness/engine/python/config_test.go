@@ -45,7 +45,8 @@ func TestAFoldersShardsAreHeldToTheirHashesAndADryRunShowsItsCommand(t *testing.
 	}
 	entry["sha256"] = hashes
 	r.census("run", "verify").Exits(0)
-	assert.Regexp(t, `HF_HUB_OFFLINE=1 .* python3 \S+/census_shim.py`, r.census("run", "ref", "--dry-run").Exits(0).Stdout)
+	assert.Regexp(t, `HF_HUB_OFFLINE=1 .* python3 \S+/census_shim.py`,
+		r.census("run", "ref", "--dry-run").Exits(0).Stdout)
 	r.census("doctor").Exits(0)
 	slices.Reverse(hashes)
 	assert.Contains(t, r.census("run", "verify").Exits(1).Stdout, "the SHA-256 of model-00001-of-00002.safetensors is")

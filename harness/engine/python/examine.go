@@ -51,13 +51,12 @@ func Examine(ctx context.Context, folders []string) (found Environment, _ bool) 
 	return Environment{}, false
 }
 
-// Choose picks the engine for a folder, by its method of quantisation and those of the folders that it is compared with.
-// Plain weights go to the same engine as the others, so that KL shows the quantisation and not the engine.
+// Choose picks the engine for a folder, by its method of quantisation and those of the folders that it is compared
+// with. Plain weights go to the same engine as the others, so that KL shows the quantisation and not the engine.
 func (e Environment) Choose(method string, others []string) (engine string, _ error) {
-	quantised := slices.ContainsFunc(
-		append([]string{method}, others...),
-		func(m string) bool { return m != "" && m != mlx },
-	)
+	quantised := slices.ContainsFunc(append([]string{method}, others...), func(m string) bool {
+		return m != "" && m != mlx
+	})
 	preferred := []string{transformers, vllm, mlx}
 	switch {
 	case method == mlx:
@@ -72,8 +71,6 @@ func (e Environment) Choose(method string, others []string) (engine string, _ er
 			return name, nil
 		}
 	}
-	return "", fmt.Errorf(
-		"it needs %s; get that with `pip install %[1]s`, or name its environment with --programs",
-		packages[preferred[0]],
-	)
+	return "", fmt.Errorf("it needs %s; get that with `pip install %[1]s`, or name its environment with --programs",
+		packages[preferred[0]])
 }

@@ -81,12 +81,8 @@ func (e *Engine) load(ctx context.Context, sh *shim, length int, otherBatch bool
 	}
 	go m.receive()
 	var effective evidence.Fields
-	err := sh.call(
-		ctx,
-		"load",
-		args{"engine": e.name, "package": packages[e.name], "path": sh.Path(checkpointDir), "job": job},
-		&effective,
-	)
+	err := sh.call(ctx, "load",
+		args{"engine": e.name, "package": packages[e.name], "path": sh.Path(checkpointDir), "job": job}, &effective)
 	if err != nil {
 		return m, err
 	}
@@ -96,51 +92,29 @@ func (e *Engine) load(ctx context.Context, sh *shim, length int, otherBatch bool
 	return m, e.checkLoaded(effective)
 }
 
-// scoringFlags turn off what would keep a position from the hook: graphs replay without it, and a cache skips positions.
+// scoringFlags turn off what would keep a position from the hook: graphs replay without it, and a
+// cache skips positions.
 func scoringFlags(options config.Knobs, length, batch int) []string {
 	for _, name := range serverOnly {
 		delete(options, name)
 	}
 	// vLLM would fill the GPU with its cache, and does not count the rows of logits.
 	options["gpu-memory-utilization"] = cmp.Or(options["gpu-memory-utilization"], "0.85")
-	return append(
-		options.Flags(),
-		"--enforce-eager",
-		"--no-enable-prefix-caching",
-		"--skip-tokenizer-init",
-		"--language-model-only",
-		"--max-model-len",
-		strconv.Itoa(length+1),
-		"--"+knobVLLMBatch,
-		strconv.Itoa(batch),
-		"--max-num-seqs",
-		strconv.Itoa(min(batch, maxLanes)),
-	)
+	return append(options.Flags(), "--enforce-eager", "--no-enable-prefix-caching", "--skip-tokenizer-init",
+		"--language-model-only", "--max-model-len", strconv.Itoa(length+1), "--"+knobVLLMBatch, strconv.Itoa(batch),
+		"--max-num-seqs", strconv.Itoa(min(batch, maxLanes)))
 }
 
 func (e *Engine) checkLoaded(effective evidence.Fields) error {
 	if missing := effective["missing_tensors"]; missing != "" {
-		return evidence.Problemf(
-			evidence.CauseBadCheckpoint,
-			"it lacks tensors that %s would fill at random: %s",
-			e.name,
-			missing,
-		).
-			Then(
-				"check that its config.json belongs to its weights, and that it was saved for this engine",
-			)
+		return evidence.Problemf(evidence.CauseBadCheckpoint, "it lacks tensors that %s would fill at random: %s",
+			e.name, missing).
+			Then("check that its config.json belongs to its weights, and that it was saved for this engine")
 	}
 	if devices := effective["devices"]; !slices.Contains(strings.Split(devices, ", "), e.device()) {
-		return evidence.Problemf(
-			evidence.CauseGPUUnused,
-			"gpu is %s, but %s put the model on %s",
-			e.cfg.GPU,
-			e.name,
-			devices,
-		).
-			Then(
-				"install a build for this back end and run `census doctor`, or correct `gpu`",
-			)
+		return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but %s put the model on %s",
+			e.cfg.GPU, e.name, devices).
+			Then("install a build for this back end and run `census doctor`, or correct `gpu`")
 	}
 	return nil
 }

@@ -69,7 +69,8 @@ func newEngine(name string, cfg *config.Config) *Engine {
 		prefix := "checkpoints." + checkpoint.Name + "."
 		e.checkKnobs(prefix+"knobs.", checkpoint.Knobs)
 		for setting, value := range map[string]string{
-			"model": checkpoint.Model, "ngram_table": string(checkpoint.NgramTable), "tokenizer": string(checkpoint.Tokenizer),
+			"model": checkpoint.Model, "ngram_table": string(checkpoint.NgramTable),
+			"tokenizer": string(checkpoint.Tokenizer),
 		} {
 			if value != "" {
 				cfg.Problemf(prefix+setting, "%s reads only the folder at `path`; remove this", name)

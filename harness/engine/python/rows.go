@@ -70,7 +70,8 @@ type rowChannel struct {
 	frames     int
 }
 
-// openRows hands new shared memory to the process that has connected. The memory has no name, so nothing is left after a kill.
+// openRows hands new shared memory to the process that has connected.
+// The memory has no name, so nothing is left after a kill.
 func openRows(connection *net.UnixConn) (*rowChannel, error) {
 	file, err := sharedMemory(slots * slotBytes)
 	if err != nil {

@@ -27,7 +27,9 @@ func BenchmarkRows(b *testing.B) {
 	const width, rows = 151_936, 200 * (slotBytes / (2 * 151_936))
 	request := kl.Request{Dump: filepath.Join(b.TempDir(), "dump")}
 	vocabulary := model.NewVocabulary(model.Safetensors, strings.Repeat("0", 64), false, func() []string { return nil })
-	sequences := []dump.Sequence{{Tokens: make([]int32, rows+1), Scored: append([]bool{false}, slices.Repeat([]bool{true}, rows)...)}}
+	sequences := []dump.Sequence{
+		{Tokens: make([]int32, rows+1), Scored: append([]bool{false}, slices.Repeat([]bool{true}, rows)...)},
+	}
 	for _, role := range []string{"reference", "candidate"} {
 		request.Reference = role == "reference"
 		b.Run(role, func(b *testing.B) {
@@ -35,7 +37,8 @@ func BenchmarkRows(b *testing.B) {
 				b.StopTimer()
 				pass, err := kl.Open(request, vocabulary)
 				require.NoError(b, err)
-				require.NoError(b, pass.Begin(width, func() ([]dump.Sequence, int, error) { return sequences, rows, nil }))
+				require.NoError(b,
+					pass.Begin(width, func() ([]dump.Sequence, int, error) { return sequences, rows, nil }))
 				channel, shim := filledChannel(b)
 				go announce(shim, rows, width)
 				b.StartTimer()

@@ -26,7 +26,8 @@ func TestEveryBFloat16WidensToItsFloat32(t *testing.T) {
 func TestAFramePastItsSlotIsRefused(t *testing.T) {
 	for _, line := range []string{
 		`{"rows": [0, 1, 2], "width": 8, "value_bytes": 4}`, `{"rows": [0], "width": 0, "value_bytes": 4}`,
-		`{"rows": [0], "width": 8, "value_bytes": 3}`, `{"rows": [0, 1], "width": 4611686018427387904, "value_bytes": 4}`, `Traceback`,
+		`{"rows": [0], "width": 8, "value_bytes": 3}`,
+		`{"rows": [0, 1], "width": 4611686018427387904, "value_bytes": 4}`, `Traceback`,
 	} {
 		_, err := parseFrame([]byte(line), make([]byte, 64))
 		assert.ErrorContains(t, err, "do not fit", line)

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"census/harness/evidence/store"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -18,6 +16,7 @@ import (
 	"census/harness/dev/smoltest"
 	"census/harness/dev/testhost"
 	"census/harness/evidence"
+	"census/harness/evidence/store"
 	"census/harness/report/comparison"
 	"census/harness/tool/demo/corpus"
 	"census/harness/tool/demo/toy"
@@ -39,7 +38,9 @@ func TestEveryEngineGivesTheSameWeightsOneTable(t *testing.T) {
 	r.on("vllm", "in pieces", "base", config.Knobs{"dtype": "float32", "max-num-batched-tokens": "20"})
 
 	results := r.run(0, "ref", "cand")
-	for _, job := range []string{"floor base", "cand file", "cand mlx", "cand batched", "cand mlx in pieces", "cand in pieces"} {
+	for _, job := range []string{
+		"floor base", "cand file", "cand mlx", "cand batched", "cand mlx in pieces", "cand in pieces",
+	} {
 		requireSamePredictions(t, results[job], 12*31)
 	}
 	assert.Equal(t, "vllm", results["cand batched"].Protocol[evidence.FieldEngine])
@@ -65,7 +66,8 @@ func TestARealModelsKLIsThatOfItsWholeVocabulary(t *testing.T) {
 	r.Write("corpus.txt", corpus.Text[:2400])
 	script := filepath.Join(testhost.Root(), "harness/engine/python/testdata/full_kl.py")
 	var kl, ppl float64
-	_, err := fmt.Sscan(r.Run("OMP_NUM_THREADS=1", r.python+"/python3", script, folder, "rounded", "corpus.txt", "128").Exits(0).Stdout, &kl, &ppl)
+	_, err := fmt.Sscan(r.Run("OMP_NUM_THREADS=1", r.python+"/python3", script, folder, "rounded", "corpus.txt",
+		"128").Exits(0).Stdout, &kl, &ppl)
 	require.NoError(t, err)
 	wide := config.Knobs{"dtype": "float32"}
 	r.on("transformers", "base", folder, wide)
@@ -79,7 +81,8 @@ func TestARealModelsKLIsThatOfItsWholeVocabulary(t *testing.T) {
 	t.Logf("KL %g, against %g over the whole vocabulary", results["cand rounded"].Metrics[evidence.KLMean], kl)
 	requireSamePredictions(t, results["cand vllm"], results["ref base"].Metrics[evidence.Positions])
 	assert.Equal(t, "bfloat16", results["cand bf16"].Provenance.Effective["dtype"])
-	assert.InDelta(t, 0.001, results["cand bf16"].Metrics[evidence.KLMean], 0.0008, "16-bit rows cost about what 8-bit weights do")
+	assert.InDelta(t, 0.001, results["cand bf16"].Metrics[evidence.KLMean], 0.0008,
+		"16-bit rows cost about what 8-bit weights do")
 }
 
 func TestARealModelGivesTheSameOnMLXAndAsAGGUF(t *testing.T) {
@@ -90,7 +93,8 @@ func TestARealModelGivesTheSameOnMLXAndAsAGGUF(t *testing.T) {
 	r.on("llama.cpp", "file", smoltest.Model(t), exactLlama)
 	results := r.run(0, "ref", "cand")
 	requireSamePredictions(t, results["cand mlx"], 7)
-	assert.Less(t, results["cand file"].Metrics[evidence.KLMean], 1e-5, "llama.cpp rounds its activations for F16 weights")
+	assert.Less(t, results["cand file"].Metrics[evidence.KLMean], 1e-5,
+		"llama.cpp rounds its activations for F16 weights")
 	assert.Empty(t, results["settings file"].Differences, "a faithful conversion has the same settings")
 	r.settings["reference"] = "file"
 	assert.Empty(t, r.run(0, "settings")["settings mlx"].Differences)
@@ -99,7 +103,8 @@ func TestARealModelGivesTheSameOnMLXAndAsAGGUF(t *testing.T) {
 func TestOtherArchitecturesGiveTheirOwnLogProbabilities(t *testing.T) {
 	r := newRig(t)
 	r.addFolder("base", random(toy.Options{}))
-	r.Run(r.python+"/python3", filepath.Join(testhost.Root(), "harness/engine/python/testdata/architectures.py"), "base").Exits(0)
+	r.Run(r.python+"/python3", filepath.Join(testhost.Root(), "harness/engine/python/testdata/architectures.py"),
+		"base").Exits(0)
 	names := []string{"soft cap", "experts", "recurrent", "multimodal"}
 	for _, name := range names {
 		r.on("transformers", name, name, nil)
@@ -141,8 +146,10 @@ func TestConversationsAreCutAsLlamaCppCutsThem(t *testing.T) {
 
 func TestQuickStopsEarlyAndKLIsTheTables(t *testing.T) {
 	r := newRig(t)
-	r.settings["stages"], r.settings["gates"] = object{"ppl": object{"seq": 24}}, object{"kl_mean": object{"max": 0.005}}
-	base, noisy := toy.NewBigram(prose, toy.BigramOptions{}), toy.NewBigram(prose, toy.BigramOptions{Options: toy.Options{Noise: 0.4}})
+	r.settings["stages"] = object{"ppl": object{"seq": 24}}
+	r.settings["gates"] = object{"kl_mean": object{"max": 0.005}}
+	base := toy.NewBigram(prose, toy.BigramOptions{})
+	noisy := toy.NewBigram(prose, toy.BigramOptions{Options: toy.Options{Noise: 0.4}})
 	r.addFolder("base", base.Model)
 	r.addFolder("noisy", noisy.Model)
 	quick := r.run(1, "ref", "cand", "--quick")["cand noisy"]
@@ -162,15 +169,19 @@ torch.nn.Linear.forward = lambda self, x: real(self, x) * (2 if self.out_feature
 func TestABrokenCheckpointGivesItsCauseAndNoNumber(t *testing.T) {
 	r := newRig(t)
 	for name, options := range map[string]toy.Options{
-		"base": {}, "nan": {NaN: true}, "swapped": {OtherTokenizer: true}, "short": {Context: 32}, "deeper": {}, "code": {}, "moved": {}, "typo": {},
+		"base": {}, "nan": {NaN: true}, "swapped": {OtherTokenizer: true}, "short": {Context: 32}, "deeper": {},
+		"code": {}, "moved": {}, "typo": {},
 	} {
 		r.addFolder(name, random(options))
 	}
 	r.edit("deeper/config.json", object{"num_hidden_layers": 3})
-	r.edit("code/config.json", object{"model_type": "own", "auto_map": object{"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}})
+	r.edit("code/config.json", object{
+		"model_type": "own", "auto_map": object{"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"},
+	})
 	r.Write("code/own.py", `raise SystemExit("the checkpoint's own code ran")`)
 	r.on("transformers", "trusted", "code", config.Knobs{"trust-remote-code": "true"})
-	r.on("transformers", "moved", "base", config.Knobs{"PYTHONPATH": filepath.Dir(r.Write("patch/sitecustomize.py", movedHead))})
+	r.on("transformers", "moved", "base",
+		config.Knobs{"PYTHONPATH": filepath.Dir(r.Write("patch/sitecustomize.py", movedHead))})
 	r.on("transformers", "typo", "base", config.Knobs{"dtyep": "float32"})
 
 	results := r.run(1, "ref", "cand")
@@ -208,9 +219,11 @@ func TestAnImageGivesTheHostsNumbers(t *testing.T) {
 func TestCheckChoosesAnEngineForEachFormat(t *testing.T) {
 	r := newRig(t)
 	r.addFolder("base", toy.NewBigram(prose, toy.BigramOptions{}).Model)
-	llama := r.addFile("noisy", toy.NewBigram(prose, toy.BigramOptions{Options: toy.Options{Noise: 0.1}}).Model, nil)["programs"]
+	llama := r.addFile("noisy", toy.NewBigram(prose, toy.BigramOptions{Options: toy.Options{Noise: 0.1}}).Model,
+		nil)["programs"]
 	programs := fmt.Sprint(r.python, ":", llama)
-	output := r.Census("check", "base", "noisy.gguf", "--programs", programs, "--corpus", "corpus.txt", "--stages", "cand").Exits(0)
+	output := r.Census("check", "base", "noisy.gguf", "--programs", programs, "--corpus", "corpus.txt",
+		"--stages", "cand").Exits(0)
 	assert.Regexp(t, `(?s)engine +transformers, gpu none.*engine +llama.cpp, gpu none`, output.Stderr)
 	assert.Regexp(t, `noisy .* pass\n`, output.Stdout)
 	assert.Contains(t, output.Stderr, "--programs "+programs)

@@ -32,7 +32,8 @@ func (e *Engine) ReadSettings(s *engine.Session) (model.Settings, error) {
 }
 
 // CompareSettings implements engine.Comparer. Where the files alone cannot say whether a difference has an effect,
-// it asks transformers, on which all three engines rely for that. No weights are loaded, and none of the checkpoint's code.
+// it asks transformers, on which all three engines rely for that.
+// No weights are loaded, and none of the checkpoint's code.
 func (e *Engine) CompareSettings(ctx context.Context, s *engine.Session, stored []byte) ([]evidence.Difference, error) {
 	candidate, err := safetensors.ReadSettings(s.Files)
 	if err != nil {
@@ -110,10 +111,9 @@ func (t trials) weighByConfig(ctx context.Context, open []*gguf.Difference) ([]e
 	var configs []safetensors.Config
 	for _, settings := range []safetensors.Settings{t.reference, t.candidate} {
 		var text string
-		err := t.in(
-			settings,
-			func(dir string) error { return t.shim.call(ctx, "read_config", args{"path": dir}, &text) },
-		)
+		err := t.in(settings, func(dir string) error {
+			return t.shim.call(ctx, "read_config", args{"path": dir}, &text)
+		})
 		if err != nil || text == "" {
 			return nil, err
 		}
@@ -146,10 +146,8 @@ func (t trials) weighByTokens(ctx context.Context, open []*gguf.Difference) erro
 		return t.render(ctx, t.reference.With(key, t.candidate[key]))
 	})
 	for _, difference := range open {
-		if slices.Contains(
-			[]string{"tokenizer.pre_tokenizer", "tokenizer.normalizer", "tokenizer.model"},
-			difference.Key,
-		) {
+		if slices.Contains([]string{"tokenizer.pre_tokenizer", "tokenizer.normalizer", "tokenizer.model"},
+			difference.Key) {
 			scoring.MayActElsewhere(difference)
 		}
 	}

@@ -45,24 +45,35 @@ func TestAFoldersWrongSettingIsAFault(t *testing.T) {
 	}{
 		"saved again": {map[string]object{
 			"config.json": {
-				"rope_theta": nil, "rope_parameters": object{"rope_type": "default", "rope_theta": 1e6}, "head_dim": 32, "mlp_bias": false,
-				"transformers_version": "5.0.0", "quantization_config": object{"bits": 4}, "_name_or_path": "/data/mine", "pad_token_id": 0,
+				"rope_theta": nil, "rope_parameters": object{"rope_type": "default", "rope_theta": 1e6}, "head_dim": 32,
+				"mlp_bias":             false,
+				"transformers_version": "5.0.0", "quantization_config": object{"bits": 4},
+				"_name_or_path": "/data/mine", "pad_token_id": 0,
 			},
 			"generation_config.json": {"eos_token_id": []int{255}},
-			"tokenizer_config.json":  {"chat_template": "{# mended #}" + template, "pad_token": "<s>", "clean_up_tokenization_spaces": false},
+			"tokenizer_config.json": {
+				"chat_template": "{# mended #}" + template, "pad_token": "<s>", "clean_up_tokenization_spaces": false,
+			},
 		}, severities{}},
 		"several": {map[string]object{
-			"config.json":            {"rope_theta": 1e4, "max_position_embeddings": 4096, "rms_norm_eps": nil, "publisher": "someone"},
+			"config.json": {
+				"rope_theta": 1e4, "max_position_embeddings": 4096, "rms_norm_eps": nil, "publisher": "someone",
+			},
 			"generation_config.json": {"temperature": 0.6},
 		}, severities{
 			"config.rope_parameters.rope_theta": evidence.Breaking, "config.max_position_embeddings": evidence.Breaking,
-			"config.rms_norm_eps": evidence.Breaking, "config.publisher": evidence.Notable, "generation_config.temperature": evidence.Notable,
+			"config.rms_norm_eps": evidence.Breaking, "config.publisher": evidence.Notable,
+			"generation_config.temperature": evidence.Notable,
 		}},
 		"template and end": {map[string]object{
 			"tokenizer_config.json":  {"chat_template": otherTemplate, "clean_up_tokenization_spaces": false},
 			"generation_config.json": {"eos_token_id": []int{255, 10}},
-		}, severities{"tokenizer_config.chat_template": evidence.Breaking, "generation_config.eos_token_id": evidence.Breaking}},
-		"no first token": {map[string]object{"tokenizer.json": {"post_processor": nil}}, fault("tokenizer.post_processor")},
+		}, severities{
+			"tokenizer_config.chat_template": evidence.Breaking, "generation_config.eos_token_id": evidence.Breaking,
+		}},
+		"no first token": {
+			map[string]object{"tokenizer.json": {"post_processor": nil}}, fault("tokenizer.post_processor"),
+		},
 	}
 	for name, c := range cases {
 		r.addFolder(name, random(toy.Options{}))
@@ -73,7 +84,8 @@ func TestAFoldersWrongSettingIsAFault(t *testing.T) {
 	r.addFolder("other model", random(toy.Options{}))
 	tokenizer, err := os.ReadFile(r.Path("base/tokenizer.json"))
 	require.NoError(t, err)
-	r.Write("other model/tokenizer.json", strings.Replace(string(tokenizer), `"merges"`, `"end_of_word_suffix": "!", "merges"`, 1))
+	r.Write("other model/tokenizer.json",
+		strings.Replace(string(tokenizer), `"merges"`, `"end_of_word_suffix": "!", "merges"`, 1))
 	r.addFolder("wider", random(toy.Options{Vocabulary: 300}))
 	r.addFolder("own file", random(toy.Options{}))
 	r.Write("own file/chat_template.jinja", otherTemplate)
@@ -94,7 +106,8 @@ func TestSettingsAreComparedAcrossFormats(t *testing.T) {
 	r.addFile("sound", random(toy.Options{}), nil)
 	wrong := map[string]any{
 		"llama.rope.freq_base": float32(1e4), "llama.context_length": uint32(4096), "llama.rope.scaling.type": "yarn",
-		"tokenizer.ggml.eos_token_id": uint32(10), "tokenizer.ggml.add_bos_token": false, gguf.KeyChatTemplate: otherTemplate,
+		"tokenizer.ggml.eos_token_id": uint32(10), "tokenizer.ggml.add_bos_token": false,
+		gguf.KeyChatTemplate: otherTemplate,
 	}
 	r.addFile("wrong", random(toy.Options{Settings: wrong}), nil)
 	results := r.run(1, "settings")
@@ -107,7 +120,8 @@ func TestSettingsAreComparedAcrossFormats(t *testing.T) {
 
 	r.settings["reference"] = "wrong"
 	assert.Equal(t, severities{
-		"config.rope_theta": evidence.Breaking, "config.max_position_embeddings": evidence.Notable, "config.rope_scaling": evidence.Breaking,
+		"config.rope_theta": evidence.Breaking, "config.max_position_embeddings": evidence.Notable,
+		"config.rope_scaling":            evidence.Breaking,
 		"generation_config.eos_token_id": evidence.Breaking, "tokenizer_config.add_bos_token": evidence.Breaking,
 		"tokenizer_config.chat_template": evidence.Breaking,
 	}, weighed(r.run(1, "settings")["settings base"]))

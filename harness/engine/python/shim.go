@@ -68,10 +68,8 @@ func (e *Engine) startShim(ctx context.Context, s *engine.Session, loads bool) (
 	command := e.newCommand(s, sh.dir, loads, s.Path(workDir, shimFile))
 	command.Env["CENSUS_SOCKET"] = s.Path(workDir, shimSocket)
 	// vLLM's workers import the shim by name.
-	command.Env["PYTHONPATH"] = strings.TrimSuffix(
-		s.Path(workDir)+":"+cmp.Or(command.Env["PYTHONPATH"], s.Image.Env["PYTHONPATH"]),
-		":",
-	)
+	command.Env["PYTHONPATH"] = strings.TrimSuffix(s.Path(workDir)+":"+cmp.Or(command.Env["PYTHONPATH"],
+		s.Image.Env["PYTHONPATH"]), ":")
 	command.StopTimeout = time.Second // it has nothing to save
 	if sh.process, err = s.Start(ctx, command); err != nil {
 		return nil, err
@@ -142,10 +140,6 @@ func (sh *shim) explain(ctx context.Context, broken error) error {
 }
 
 func badOutput(format string, values ...any) error {
-	return evidence.Problemf(
-		evidence.CauseBadOutput,
-		"the engine "+format,
-		values...).Then(
-		"its log, stored with this result, may say why",
-	)
+	return evidence.Problemf(evidence.CauseBadOutput, "the engine "+format, values...).
+		Then("its log, stored with this result, may say why")
 }

@@ -50,7 +50,8 @@ func nothingToScore(why string) error {
 		Then(`use conversations in which the role "assistant" answers`)
 }
 
-// ComposerOf gives what makes the sequences of a reference's pass with Chat set: the request's own composer, or its chat corpus.
+// ComposerOf gives what makes the sequences of a reference's pass with Chat set: the request's own
+// composer, or its chat corpus.
 func ComposerOf(
 	request engine.ScoreRequest,
 	text []byte,
@@ -147,13 +148,9 @@ func (a *asker) cut(ctx context.Context, text string) (tokens []int32) {
 
 func (a *asker) nameLine() {
 	if errors.Is(a.err, ErrRefused) {
-		a.err = evidence.Problemf(
-			evidence.CauseBadInput,
-			"the chat template refused line %d of the chat corpus",
-			a.line,
-		).
-			Then(
-				"check that its roles come in an order that the reference's chat template takes; the stored log has the reason",
-			)
+		a.err = evidence.Problemf(evidence.CauseBadInput, "the chat template refused line %d of the chat corpus",
+			a.line).
+			Then("check that its roles come in an order that the reference's chat template takes; " +
+				"the stored log has the reason")
 	}
 }

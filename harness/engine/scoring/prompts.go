@@ -125,20 +125,15 @@ func (p Prompt) weigh(reference, candidate string) (evidence.Severity, string) {
 	case reference == candidate:
 		return p.severity, "changes the tokens of " + p.what
 	}
-	return p.severity, fmt.Sprintf(
-		"renders %s as %s, not %s",
-		p.what,
-		display.Excerpt(candidate, reference),
-		display.Excerpt(reference, candidate),
-	)
+	return p.severity, fmt.Sprintf("renders %s as %s, not %s", p.what, display.Excerpt(candidate, reference),
+		display.Excerpt(reference, candidate))
 }
 
 // lacking lists the tokens that are wanted and not held.
 func lacking(held, wanted []string) string {
-	return strings.Join(
-		slices.DeleteFunc(slices.Clone(wanted), func(token string) bool { return slices.Contains(held, token) }),
-		" or ",
-	)
+	return strings.Join(slices.DeleteFunc(slices.Clone(wanted), func(token string) bool {
+		return slices.Contains(held, token)
+	}), " or ")
 }
 
 // Weigh lets two renderings decide how much some differences matter, and then finds which of them are to blame.
@@ -181,6 +176,7 @@ func Weigh(
 // MayActElsewhere turns a difference that left every prompt as it was into a notice.
 func MayActElsewhere(difference *gguf.Difference) {
 	if difference.Severity == evidence.Harmless {
-		difference.Severity, difference.Effect = evidence.Notable, "leaves the prompts that were tried as they are, but may act on other text"
+		difference.Severity = evidence.Notable
+		difference.Effect = "leaves the prompts that were tried as they are, but may act on other text"
 	}
 }

@@ -65,9 +65,7 @@ type Pass func(ctx context.Context, s *engine.Session, request engine.ScoreReque
 // Plan gives every such engine the same protocol, so that their rows can share a table.
 func (s Settings) Plan(pass Pass) engine.ScorePlan {
 	protocol := evidence.Fields{
-		"seq": strconv.Itoa(
-			int(s.Seq),
-		),
+		"seq":            strconv.Itoa(int(s.Seq)),
 		"score":          s.Score,
 		"windows":        "all",
 		"scorer":         s.Scorer,
@@ -92,11 +90,8 @@ func (s Settings) Plan(pass Pass) engine.ScorePlan {
 		}
 		score.Scoring.Text = text.Notes.With(score.Scoring.Text)
 		if held := score.Scoring.Sequences; request.Reference && held < int(s.Windows) {
-			session.Noticef(
-				"stages.ppl.windows asks for %d, but the corpus holds %d; all of them were scored",
-				s.Windows,
-				held,
-			)
+			session.Noticef("stages.ppl.windows asks for %d, but the corpus holds %d; all of them were scored",
+				s.Windows, held)
 		}
 		return score, nil
 	}

@@ -24,7 +24,8 @@ var buildFields = []string{evidence.FieldImage, evidence.FieldPrograms}
 // two ways. A reference measured again may leave other bytes in its dump, so its key
 // stands for the dump. And an anchor is held to its numbers across builds of its engine.
 func Series(result, input *evidence.Result, anchor bool) evidence.Key {
-	subject, protocol := evidence.Subject{Files: result.Subject.Files, Overrides: result.Subject.Overrides.With(nil)}, result.Protocol.With(nil)
+	subject := evidence.Subject{Files: result.Subject.Files, Overrides: result.Subject.Overrides.With(nil)}
+	protocol := result.Protocol.With(nil)
 	if _, scoredAgainst := protocol[evidence.FieldDump]; scoredAgainst {
 		protocol[evidence.FieldDump] = string(input.Key)
 	}
@@ -73,7 +74,8 @@ func Drift(
 		baseline, err = standIn(results, pointer, result), nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; restore it, or delete baselines/%s in the results folder to start afresh", err, series)
+		return nil, fmt.Errorf("%w; restore it, or delete baselines/%s in the results folder to start afresh",
+			err, series)
 	}
 	return compare(series, baseline, result, watched), nil
 }
@@ -102,7 +104,8 @@ func compare(series evidence.Key, baseline, result *evidence.Result, watched evi
 		if descriptor.Noisy && distance <= tolerance {
 			continue
 		}
-		drift.Moves = append(drift.Moves, evidence.Move{Metric: descriptor.Metric, From: from, To: to, Tolerance: tolerance})
+		drift.Moves = append(drift.Moves,
+			evidence.Move{Metric: descriptor.Metric, From: from, To: to, Tolerance: tolerance})
 		if distance > tolerance && (!descriptor.Noisy || isClearLoss(descriptor, baseline, result)) {
 			drift.Outcome = evidence.Fail
 		}
@@ -147,7 +150,8 @@ func Accept(results store.Results, configID evidence.Digest, names []string) ([]
 	}
 	for _, name := range names {
 		if !known[name] {
-			return nil, fmt.Errorf("%w %q (%s)", ErrUnknownCheckpoint, name, config.Suggest(name, slices.Sorted(maps.Keys(known))))
+			return nil, fmt.Errorf("%w %q (%s)",
+				ErrUnknownCheckpoint, name, config.Suggest(name, slices.Sorted(maps.Keys(known))))
 		}
 	}
 	var accepted []evidence.Entry
@@ -156,10 +160,12 @@ func Accept(results store.Results, configID evidence.Digest, names []string) ([]
 			continue
 		}
 		// The baseline has moved on since this entry, which may be one under a checkpoint's former name.
-		if current, err := results.Baseline(entry.Drift.Series); err == nil && current != nil && current.Result != entry.Drift.Baseline {
+		if current, err := results.Baseline(entry.Drift.Series); err == nil && current != nil &&
+			current.Result != entry.Drift.Baseline {
 			continue
 		}
-		if err := results.AcceptBaseline(entry.Drift.Series, entry.Key, entry.Result, store.NewID(time.Now())); err != nil {
+		if err := results.AcceptBaseline(entry.Drift.Series, entry.Key, entry.Result,
+			store.NewID(time.Now())); err != nil {
 			return accepted, err
 		}
 		accepted = append(accepted, entry)

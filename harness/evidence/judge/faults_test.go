@@ -15,7 +15,11 @@ func faultsOf(reference *evidence.Result, candidates ...*evidence.Result) (fault
 	for i, result := range append([]*evidence.Result{reference}, candidates...) {
 		name := map[bool]string{true: "ref", false: "cand"}[i == 0]
 		if result != nil {
-			jobs = append(jobs, Job{&evidence.Entry{Stage: result.Stage, Checkpoint: name, Status: evidence.OK, Metrics: result.Metrics}, result})
+			jobs = append(jobs, Job{
+				&evidence.Entry{
+					Stage: result.Stage, Checkpoint: name, Status: evidence.OK, Metrics: result.Metrics,
+				}, result,
+			})
 		}
 	}
 	Apply(&evidence.Run{Reference: "ref", Terms: new(evidence.Terms)}, jobs)
@@ -33,7 +37,8 @@ func retrieving(hits ...int) *evidence.Result {
 	for depth, found := range hits {
 		for i := range 9 {
 			outcome := map[bool]evidence.Retrieval{true: evidence.Hit, false: evidence.Miss}[i < found]
-			result.Cases = append(result.Cases, evidence.Case{Name: fmt.Sprint(depth, i), Depth: depth, Outcome: outcome})
+			result.Cases = append(result.Cases,
+				evidence.Case{Name: fmt.Sprint(depth, i), Depth: depth, Outcome: outcome})
 		}
 		result.Metrics[evidence.Hits] += float64(found)
 	}
@@ -45,11 +50,14 @@ func TestOnlyLosingMostOfTheRetrievalIsAFault(t *testing.T) {
 		reference, candidate []int
 		lost                 bool
 	}{
-		{[]int{6}, []int{0}, true}, {[]int{9}, []int{4}, true}, {[]int{3}, []int{0}, true}, {[]int{9, 9, 9}, []int{9, 9, 1}, true},
-		{[]int{7}, []int{5}, false}, {[]int{8}, []int{4}, false}, {[]int{2}, []int{0}, false}, {[]int{3}, []int{1}, false},
+		{[]int{6}, []int{0}, true}, {[]int{9}, []int{4}, true}, {[]int{3}, []int{0}, true},
+		{[]int{9, 9, 9}, []int{9, 9, 1}, true},
+		{[]int{7}, []int{5}, false}, {[]int{8}, []int{4}, false}, {[]int{2}, []int{0}, false},
+		{[]int{3}, []int{1}, false},
 		{[]int{9, 5}, []int{9, 0}, false}, {[]int{0}, []int{9}, false},
 	} {
-		assert.Equal(t, test.lost, len(faultsOf(retrieving(test.reference...), retrieving(test.candidate...))) > 0, "%v", test)
+		assert.Equal(t, test.lost, len(faultsOf(retrieving(test.reference...), retrieving(test.candidate...))) > 0,
+			"%v", test)
 	}
 }
 
@@ -67,7 +75,8 @@ func TestWhoseZerosAreAFault(t *testing.T) {
 	with := func(zeros ...evidence.Zeros) *evidence.Result {
 		return &evidence.Result{Stage: evidence.StageVerify, Model: new(evidence.Model), Zeros: zeros}
 	}
-	whole, torn := evidence.Zeros{Tensor: "t", Share: 1, Suspect: true}, evidence.Zeros{Tensor: "t", Share: 0.01, Torn: true, Suspect: true}
+	whole := evidence.Zeros{Tensor: "t", Share: 1, Suspect: true}
+	torn := evidence.Zeros{Tensor: "t", Share: 0.01, Torn: true, Suspect: true}
 	rows := func(share float64) evidence.Zeros { return evidence.Zeros{Tensor: "t", Share: share} }
 	candidate, reference := []string{"cand zero_weights"}, []string{"ref zero_weights"}
 

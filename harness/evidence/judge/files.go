@@ -30,14 +30,19 @@ func (j Job) checkWeights(reference *evidence.Result) {
 
 // checkReferenceWeights takes zeros that every candidate shares to be part of the model, unless they are torn.
 func (j Job) checkReferenceWeights(candidates []Job) {
-	witnesses := slices.DeleteFunc(slices.Clone(candidates), func(c Job) bool { return c.Stage != j.Stage || !namesAlike(c.Result, j.Result) })
+	witnesses := slices.DeleteFunc(slices.Clone(candidates), func(c Job) bool {
+		return c.Stage != j.Stage || !namesAlike(c.Result, j.Result)
+	})
 	j.faultZeros(func(zeros evidence.Zeros) bool {
-		contradicted := slices.ContainsFunc(witnesses, func(witness Job) bool { return !sharedWith(witness.Result, zeros) })
+		contradicted := slices.ContainsFunc(witnesses, func(witness Job) bool {
+			return !sharedWith(witness.Result, zeros)
+		})
 		return zeros.Torn || contradicted || zeros.Suspect && len(witnesses) == 0
 	})
 }
 
-// namesAlike reports whether two checkpoints were read whole and are of one kind, so that a tensor has one name in both.
+// namesAlike reports whether two checkpoints were read whole and are of one kind, so that a tensor
+// has one name in both.
 func namesAlike(a, b *evidence.Result) bool {
 	return a.Model != nil && b.Model != nil && a.Model.Architecture == b.Model.Architecture
 }
@@ -85,11 +90,13 @@ func (j Job) checkSettings() {
 	}
 }
 
-// remarkOnSameFiles is silent where the candidate has knobs or an image of its own, which are then the thing under study.
+// remarkOnSameFiles is silent where the candidate has knobs or an image of its own, which are then
+// the thing under study.
 func (j Job) remarkOnSameFiles(reference *evidence.Result) {
 	measuresModel := j.Stage != evidence.StageVerify && j.Stage != evidence.StageSettings
 	if measuresModel && reference != nil && len(reference.Subject.Files) > 0 &&
 		maps.Equal(reference.Subject.Fields(), j.Result.Subject.Fields()) {
-		j.remark("it has the same bytes as the reference, so the reference is being compared with itself; check its path")
+		j.remark(
+			"it has the same bytes as the reference, so the reference is being compared with itself; check its path")
 	}
 }

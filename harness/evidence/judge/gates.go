@@ -48,7 +48,9 @@ func Gates(limits []evidence.Limit, result *evidence.Result, metrics evidence.Me
 		if limit.Stage != result.Stage || !measured {
 			continue
 		}
-		gate := evidence.Gate{Metric: limit.Metric, Bound: limit.Bound, Limit: limit.Limit, Value: value, Outcome: evidence.Pass}
+		gate := evidence.Gate{
+			Metric: limit.Metric, Bound: limit.Bound, Limit: limit.Limit, Value: value, Outcome: evidence.Pass,
+		}
 		switch {
 		case result.Partial && !decides(result, limit):
 			gate.Outcome = evidence.Unchecked
@@ -62,5 +64,6 @@ func Gates(limits []evidence.Limit, result *evidence.Result, metrics evidence.Me
 
 // decides reports whether a partial pass settled this very limit.
 func decides(partial *evidence.Result, limit evidence.Limit) bool {
-	return slices.Contains(partial.Decided, limit.Metric) && maps.Equal(partial.StoppedOn, partial.StoppedOn.With(StoppedOn(limit)))
+	return slices.Contains(partial.Decided, limit.Metric) &&
+		maps.Equal(partial.StoppedOn, partial.StoppedOn.With(StoppedOn(limit)))
 }

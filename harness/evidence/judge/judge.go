@@ -39,7 +39,9 @@ func Apply(run *evidence.Run, jobs []Job) {
 		job.conclude(run.Terms)
 	}
 	referenceFailed := slices.ContainsFunc(jobs, func(job Job) bool {
-		isYardstick := slices.Contains([]evidence.Stage{evidence.StageVerify, evidence.StageSettings, evidence.StageRef}, job.Stage)
+		isYardstick := slices.Contains([]evidence.Stage{
+			evidence.StageVerify, evidence.StageSettings, evidence.StageRef,
+		}, job.Stage)
 		return job.Checkpoint == run.Reference && isYardstick && job.Status == evidence.Failed
 	})
 
@@ -63,7 +65,8 @@ func Apply(run *evidence.Run, jobs []Job) {
 // counterpart finds the reference's result of the same measurement, or nil.
 func counterpart(job Job, references []Job) *evidence.Result {
 	for _, reference := range references {
-		if scoredAgainst(job.Result, reference.Result) || job.Stage == reference.Stage && sameProtocol(job.Result, reference.Result) {
+		if scoredAgainst(job.Result, reference.Result) ||
+			job.Stage == reference.Stage && sameProtocol(job.Result, reference.Result) {
 			return reference.Result
 		}
 	}

@@ -15,7 +15,8 @@ import (
 
 func TestGates(t *testing.T) {
 	gates := map[string]config.Gate{
-		"ppl": {Max: new(10.0)}, "ref.ppl": {Min: new(2.0), Max: new(5.0)}, "kl_mean": {Max: new(0.1)}, "hit_rate": {Min: new(1.0)},
+		"ppl": {Max: new(10.0)}, "ref.ppl": {Min: new(2.0), Max: new(5.0)}, "kl_mean": {Max: new(0.1)},
+		"hit_rate": {Min: new(1.0)},
 	}
 	outcomes := func(result evidence.Result, metrics evidence.Metrics) (got []evidence.Outcome) {
 		var limits []evidence.Limit
@@ -30,11 +31,17 @@ func TestGates(t *testing.T) {
 	}
 	pass, fail := evidence.Pass, evidence.Fail
 	assert.Equal(t, []evidence.Outcome{pass, fail}, outcomes(evidence.Result{Stage: "ref"}, evidence.Metrics{"ppl": 7}))
-	assert.Equal(t, []evidence.Outcome{pass, pass}, outcomes(evidence.Result{Stage: "cand"}, evidence.Metrics{"ppl": 7, "kl_mean": 0.1}))
-	partial := evidence.Result{Stage: "cand", Partial: true, Decided: []evidence.Metric{"kl_mean"}, StoppedOn: evidence.Fields{"kl_mean.max": "0.1"}}
-	assert.Equal(t, []evidence.Outcome{fail, evidence.Unchecked}, outcomes(partial, evidence.Metrics{"ppl": 70, "kl_mean": 1}))
+	assert.Equal(t, []evidence.Outcome{pass, pass},
+		outcomes(evidence.Result{Stage: "cand"}, evidence.Metrics{"ppl": 7, "kl_mean": 0.1}))
+	partial := evidence.Result{
+		Stage: "cand", Partial: true, Decided: []evidence.Metric{"kl_mean"},
+		StoppedOn: evidence.Fields{"kl_mean.max": "0.1"},
+	}
+	assert.Equal(t, []evidence.Outcome{fail, evidence.Unchecked},
+		outcomes(partial, evidence.Metrics{"ppl": 70, "kl_mean": 1}))
 	partial.StoppedOn["kl_mean.max"] = "5"
-	assert.Equal(t, []evidence.Outcome{evidence.Unchecked}, outcomes(partial, evidence.Metrics{"kl_mean": 0.01}), "it decided another limit")
+	assert.Equal(t, []evidence.Outcome{evidence.Unchecked}, outcomes(partial, evidence.Metrics{"kl_mean": 0.01}),
+		"it decided another limit")
 	assert.Empty(t, outcomes(evidence.Result{Stage: "niah"}, evidence.Metrics{}))
 }
 
@@ -42,7 +49,8 @@ func TestDriftIsFromTheBaselineNotTheLastResult(t *testing.T) {
 	results := store.Results(t.TempDir())
 	measure := func(id string, ppl float64, kernel string) *evidence.Drift {
 		result := &evidence.Result{
-			Schema: 1, ID: id, Key: "k", Metrics: evidence.Metrics{"ppl": ppl}, Host: evidence.Host{State: evidence.Fields{"kernel": kernel}},
+			Schema: 1, ID: id, Key: "k", Metrics: evidence.Metrics{"ppl": ppl},
+			Host: evidence.Host{State: evidence.Fields{"kernel": kernel}},
 		}
 		require.NoError(t, results.SaveResult(result))
 		drift, err := Drift(&store.Auditor{Results: results}, config.Drift{}, "series", result, nil)

@@ -47,8 +47,10 @@ func (j Job) checkReferencePerplexity(vocabulary float64, candidates []Job) {
 	for _, candidate := range candidates {
 		ratio, measured := candidate.Metrics[evidence.PPLRatio]
 		if measured && ratio <= 1.0/worseBy && scoredAgainst(candidate.Result, j.Result) {
-			j.fault(evidence.FaultWorseReference, "run `census run verify`, and check that `reference` names the right checkpoint",
-				"its perplexity is %.5g, which is %.3g times that of the candidate %s, so it is the reference that is damaged",
+			j.fault(evidence.FaultWorseReference,
+				"run `census run verify`, and check that `reference` names the right checkpoint",
+				"its perplexity is %.5g, which is %.3g times that of the candidate %s, "+
+					"so it is the reference that is damaged",
 				ppl, 1/ratio, candidate.Checkpoint)
 			return
 		}
@@ -61,12 +63,14 @@ func (j Job) checkReferencePerplexity(vocabulary float64, candidates []Job) {
 
 // checkPerplexity is silent beside a reference that is dead too, since the config has then accepted that.
 func (j Job) checkPerplexity(vocabulary float64, reference *evidence.Result) {
-	if isDead(j.Result, vocabulary, deadCandidate) && reference != nil && !isDead(reference, vocabulary, deadReference) {
+	if isDead(j.Result, vocabulary, deadCandidate) && reference != nil &&
+		!isDead(reference, vocabulary, deadReference) {
 		j.faultDead(vocabulary)
 	}
 }
 
-// remarkOnDistance names the closest of the smaller candidates, if this one is several times further from the reference.
+// remarkOnDistance names the closest of the smaller candidates, if this one is several times
+// further from the reference.
 func (j Job) remarkOnDistance(candidates []Job) {
 	kl := j.Metrics[evidence.KLMean]
 	if kl < roundingKL || len(j.Result.Subject.Overrides) > 0 {
@@ -76,12 +80,14 @@ func (j Job) remarkOnDistance(candidates []Job) {
 	limit, dump, size := kl/furtherBy, j.Result.Protocol[evidence.FieldDump], j.Result.Subject.WeightBytes()
 	for _, other := range candidates {
 		otherKL, scored := other.Metrics[evidence.KLMean]
-		if scored && otherKL <= limit && other.Result.Protocol[evidence.FieldDump] == dump && other.Result.Subject.WeightBytes() < size {
+		if scored && otherKL <= limit && other.Result.Protocol[evidence.FieldDump] == dump &&
+			other.Result.Subject.WeightBytes() < size {
 			closest, limit = other, otherKL
 		}
 	}
 	if closest.Entry != nil {
-		j.remark("its KL is %.3g, though the smaller %s has only %.3g; unless it is a fine-tune, it is damaged or badly quantised",
+		j.remark("its KL is %.3g, though the smaller %s has only %.3g; unless it is a fine-tune, "+
+			"it is damaged or badly quantised",
 			kl, closest.Checkpoint, limit)
 	}
 }

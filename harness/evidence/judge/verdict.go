@@ -32,7 +32,8 @@ func gravest(run *evidence.Run) (worst evidence.Verdict, why string) {
 		corpora = run.Terms.Corpora
 	}
 	order := []evidence.Verdict{
-		evidence.VerdictPass, evidence.VerdictProvisional, evidence.VerdictNotJudged, evidence.VerdictError, evidence.VerdictFail,
+		evidence.VerdictPass, evidence.VerdictProvisional, evidence.VerdictNotJudged, evidence.VerdictError,
+		evidence.VerdictFail,
 	}
 	for _, name := range slices.Sorted(maps.Keys(byCheckpoint)) {
 		verdict, since := Checkpoint(run, byCheckpoint[name], corpora)
@@ -47,7 +48,9 @@ func gravest(run *evidence.Run) (worst evidence.Verdict, why string) {
 
 // Checkpoint judges one checkpoint's entries, which must cover the given corpora to pass.
 // Where the verdict is "not judged", the text says why, to follow the word "since".
-func Checkpoint(run *evidence.Run, entries []evidence.Entry, corpora []string) (verdict evidence.Verdict, since string) {
+func Checkpoint(
+	run *evidence.Run, entries []evidence.Entry, corpora []string,
+) (verdict evidence.Verdict, since string) {
 	some := func(test func(evidence.Entry) bool) bool { return slices.ContainsFunc(entries, test) }
 	switch {
 	case some(func(e evidence.Entry) bool { return e.Status == evidence.Failed }):
@@ -98,7 +101,8 @@ func missingGates(run *evidence.Run, entries []evidence.Entry, corpora []string)
 	}
 	var metrics, stages []string
 	for _, limit := range run.Terms.Gates {
-		if limit.Optional || !appliesTo(limit, entries[0].Checkpoint == run.Reference) || isMeasured(limit, entries, corpora) {
+		if limit.Optional || !appliesTo(limit, entries[0].Checkpoint == run.Reference) ||
+			isMeasured(limit, entries, corpora) {
 			continue
 		}
 		if !slices.Contains(metrics, string(limit.Metric)) {
@@ -136,7 +140,9 @@ func isMeasured(limit evidence.Limit, entries []evidence.Entry, corpora []string
 		}
 	}
 	scoresEachCorpus := limit.Stage == evidence.StageRef || limit.Stage == evidence.StageCand
-	if scoresEachCorpus && slices.ContainsFunc(corpora, func(corpus string) bool { return !slices.Contains(measuredOn, corpus) }) {
+	if scoresEachCorpus && slices.ContainsFunc(corpora, func(corpus string) bool {
+		return !slices.Contains(measuredOn, corpus)
+	}) {
 		return false
 	}
 	return len(measuredOn) > 0

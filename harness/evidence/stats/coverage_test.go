@@ -103,7 +103,9 @@ const klDeviation, klA, klB, top1A, top1B = 1.2, 0.03, 0.033, 0.91, 0.90
 
 var simulatedTruth = truth{
 	against: evidence.Metrics{evidence.KLMean: klA, evidence.PPLRatio: math.Exp(klA), evidence.Top1: top1A},
-	between: evidence.Metrics{evidence.KLMean: klB - klA, evidence.PPLRatio: math.Exp(klB - klA), evidence.Top1: top1B - top1A},
+	between: evidence.Metrics{
+		evidence.KLMean: klB - klA, evidence.PPLRatio: math.Exp(klB - klA), evidence.Top1: top1B - top1A,
+	},
 }
 
 func (x text) drawer(random *rand.Rand) func() passes {
@@ -120,13 +122,17 @@ func (x text) drawer(random *rand.Rand) func() passes {
 				drift[d] = keep*drift[d] + math.Sqrt(1-keep*keep)*random.NormFloat64()
 			}
 			token := random.NormFloat64()
-			at := evidence.Position{Sequence: uint32(i / x.length), Offset: uint32(i % x.length), NLL: float32(3 + drift[0] + token)}
+			at := evidence.Position{
+				Sequence: uint32(i / x.length), Offset: uint32(i % x.length), NLL: float32(3 + drift[0] + token),
+			}
 			candidate := func(own, mean, miss float64) evidence.Position {
 				// The squares of these weights add up to 1.
 				difficulty := 0.3*drift[0] + 0.1*own + 0.9*token + 0.3*random.NormFloat64()
 				kl := mean * math.Exp(klDeviation*difficulty-klDeviation*klDeviation/2)
 				c := at
-				c.KL, c.Top1, c.NLL = float32(kl), float32(one(difficulty < miss)), at.NLL+float32(kl+math.Sqrt(2*kl)*random.NormFloat64())
+				c.KL = float32(kl)
+				c.Top1 = float32(one(difficulty < miss))
+				c.NLL = at.NLL + float32(kl+math.Sqrt(2*kl)*random.NormFloat64())
 				return c
 			}
 			p.reference[i], p.a[i], p.b[i] = at, candidate(drift[1], klA, missA), candidate(drift[2], klB, missB)

@@ -65,7 +65,9 @@ func KLByPosition(positions []evidence.Position) Profile {
 }
 
 func bandOf(positions []evidence.Position) Band {
-	band := Band{Positions: len(positions), Sequences: countSequences(positions), KL: stat.Mean(column(positions, klOf), nil)}
+	band := Band{
+		Positions: len(positions), Sequences: countSequences(positions), KL: stat.Mean(column(positions, klOf), nil),
+	}
 	band.From, band.To = depthRange(positions)
 	if cuts, err := blocksOf(positions); err == nil {
 		band.Interval = new(cuts.kl(positions))

@@ -17,7 +17,8 @@ func windows(sequences int, from, to uint32, kl func(sequence, offset uint32) fl
 	var positions []evidence.Position
 	for sequence := range uint32(sequences) {
 		for offset := from; offset <= to; offset++ {
-			positions = append(positions, evidence.Position{Sequence: sequence, Offset: offset, KL: kl(sequence, offset), Top1: 1})
+			positions = append(positions,
+				evidence.Position{Sequence: sequence, Offset: offset, KL: kl(sequence, offset), Top1: 1})
 		}
 	}
 	return positions
@@ -85,7 +86,9 @@ func TestKLByPositionShowsAFaultAtDepth(t *testing.T) {
 		sequences       int
 		from, to, fault uint32
 	}{{8, 257, 511, 448}, {7, 1, 511, 128}, {2, 1, 262_143, 512}} {
-		profile := KLByPosition(windows(c.sequences, c.from, c.to, func(_, offset uint32) float32 { return float32(one(offset >= c.fault)) }))
+		profile := KLByPosition(windows(c.sequences, c.from, c.to, func(_, offset uint32) float32 {
+			return float32(one(offset >= c.fault))
+		}))
 		assert.Equal(t, c.sequences < 8, profile.Confounded)
 		assert.InDelta(t, 12, len(profile.Bands), 4)
 		next := c.from
@@ -103,7 +106,9 @@ func casesOf(each int, hits ...int) []evidence.Case {
 	var cases []evidence.Case
 	for haystack, found := range hits {
 		for i := range each {
-			c := evidence.Case{Name: fmt.Sprint(haystack, "/", i), Haystack: fmt.Sprint(haystack), Outcome: evidence.Miss}
+			c := evidence.Case{
+				Name: fmt.Sprint(haystack, "/", i), Haystack: fmt.Sprint(haystack), Outcome: evidence.Miss,
+			}
 			if i < found {
 				c.Outcome = evidence.Hit
 			}
@@ -124,11 +129,13 @@ func TestCompareRetrieval(t *testing.T) {
 	assert.Equal(t, RetrievalTest{Gained: 1, Lost: 8, Haystacks: 9, P: 20.0 / 512, CouldTell: true},
 		CompareRetrieval(casesOf(1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 1), casesOf(1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1)))
 	// Nine losses in three haystacks are three coin tosses.
-	assert.Equal(t, RetrievalTest{Lost: 9, Haystacks: 3, P: 0.25}, CompareRetrieval(casesOf(3, 3, 3, 3), casesOf(3, 0, 0, 0)))
+	assert.Equal(t, RetrievalTest{Lost: 9, Haystacks: 3, P: 0.25},
+		CompareRetrieval(casesOf(3, 3, 3, 3), casesOf(3, 0, 0, 0)))
 	// It takes six haystacks with a hit in them before any loss could count.
 	assert.False(t, CompareRetrieval(casesOf(3, 3, 3, 3, 3, 3, 0), casesOf(3, 3, 3, 3, 3, 2, 0)).CouldTell)
 	assert.True(t, CompareRetrieval(casesOf(3, 3, 3, 3, 3, 3, 1), casesOf(3, 3, 3, 3, 3, 2, 1)).CouldTell)
 	// Of the eight sums of ±3 ±2 ±1, four are 4 or more from zero.
-	assert.Equal(t, RetrievalTest{Gained: 1, Lost: 5, Haystacks: 3, P: 0.5}, CompareRetrieval(casesOf(3, 3, 3, 0), casesOf(3, 0, 1, 1)))
+	assert.Equal(t, RetrievalTest{Gained: 1, Lost: 5, Haystacks: 3, P: 0.5},
+		CompareRetrieval(casesOf(3, 3, 3, 0), casesOf(3, 0, 1, 1)))
 	assert.Equal(t, RetrievalTest{P: 1}, CompareRetrieval(casesOf(3, 2), casesOf(3, 2, 3)))
 }

@@ -29,7 +29,8 @@ func Against(reference, candidate []evidence.Position) (evidence.Metrics, error)
 	}
 	reference, shared := Pair(reference, candidate)
 	if missing := len(candidate) - len(shared); missing > 0 {
-		return nil, fmt.Errorf("%d of the candidate's %d positions are out of order or not among the reference's", missing, len(candidate))
+		return nil, fmt.Errorf("%d of the candidate's %d positions are out of order or not among the reference's",
+			missing, len(candidate))
 	}
 	kl, dp := column(candidate, klOf), column(candidate, dpOf)
 	metrics := Summarise(candidate)
@@ -66,7 +67,8 @@ func Steady(metric evidence.Metric, positions float64) bool {
 	return !isPercentile || math.Round((1-share)*positions) >= LeastBeyond
 }
 
-// percentile interpolates between order statistics as llama-perplexity and NumPy do. gonum's two rules differ from theirs.
+// percentile interpolates between order statistics as llama-perplexity and NumPy do.
+// gonum's two rules differ from theirs.
 func percentile(sorted []float64, share float64) float64 {
 	whole, fraction := math.Modf(share * float64(len(sorted)-1))
 	below, above := sorted[int(whole)], sorted[min(int(whole)+1, len(sorted)-1)]
@@ -75,7 +77,9 @@ func percentile(sorted []float64, share float64) float64 {
 
 // Pair keeps the positions that both passes scored, so that equal indices hold the same token.
 func Pair(a, b []evidence.Position) (sharedA, sharedB []evidence.Position) {
-	if slices.EqualFunc(a, b, func(p, q evidence.Position) bool { return p.Sequence == q.Sequence && p.Offset == q.Offset }) {
+	if slices.EqualFunc(a, b, func(p, q evidence.Position) bool {
+		return p.Sequence == q.Sequence && p.Offset == q.Offset
+	}) {
 		return a, b
 	}
 	for len(a) > 0 && len(b) > 0 {

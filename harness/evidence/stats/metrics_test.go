@@ -17,7 +17,9 @@ func TestSummarise(t *testing.T) {
 }
 
 func TestAgainstPairsASubset(t *testing.T) {
-	reference := []evidence.Position{{Offset: 1, NLL: 9}, {Sequence: 1, Offset: 1, NLL: 1}, {Sequence: 1, Offset: 2, NLL: 2}}
+	reference := []evidence.Position{
+		{Offset: 1, NLL: 9}, {Sequence: 1, Offset: 1, NLL: 1}, {Sequence: 1, Offset: 2, NLL: 2},
+	}
 	candidate := []evidence.Position{
 		{Sequence: 1, Offset: 1, NLL: 1.5, KL: 1, DP: 0.75, Top1: 1},
 		{Sequence: 1, Offset: 2, NLL: 2.5, KL: 3, DP: -0.25},

@@ -53,8 +53,7 @@ func TestTheChangeInNeedleNLLIsCoveredThoughHaystacksShiftTogether(t *testing.T)
 		covered := 0
 		for range trials {
 			if DescribeNeedles(simulateNeedles(random, c.haystacks, 0.2, c.losses...)).Change[evidence.NeedleNLL].Holds(
-				c.truth,
-			) {
+				c.truth) {
 				covered++
 			}
 		}
@@ -76,9 +75,8 @@ func TestMatchedDepthEndsWhereAMatchIsNotShown(t *testing.T) {
 		"damaged in between":        {0.02, []float64{0, 3, 0}, 1024, Worse},
 		"too noisy to tell":         {3, []float64{0}, 0, TooFew},
 	} {
-		depth, next := ProfileNeedles(
-			simulateNeedles(rand.New(rand.NewPCG(2, 2)), 4, c.noise, c.losses...),
-		).MatchedDepth()
+		depth, next := ProfileNeedles(simulateNeedles(rand.New(rand.NewPCG(2, 2)), 4, c.noise, c.losses...)).
+			MatchedDepth()
 		var finding Finding
 		if next != nil {
 			finding = next.Finding

@@ -30,7 +30,8 @@ type RetrievalTest struct {
 	Haystacks int `json:"haystacks_differing"`
 	// P is two-sided and exact.
 	P float64 `json:"p"`
-	// CouldTell is set where the test could have found a loss: the second's missing every case would have counted as one.
+	// CouldTell is set where the test could have found a loss: the second's missing every case
+	// would have counted as one.
 	CouldTell bool `json:"could_tell"`
 }
 

@@ -29,7 +29,8 @@ func (r Results) StartSeries(series, key evidence.Key, result string) error {
 
 // AcceptBaseline holds a series to a result from now on. id is a new ID.
 func (r Results) AcceptBaseline(series, key evidence.Key, result, id string) error {
-	return writeJSON(filepath.Join(r.baselineDir(series), id+acceptedSuffix+".json"), Baseline{evidence.Version, key, result})
+	return writeJSON(filepath.Join(r.baselineDir(series), id+acceptedSuffix+".json"),
+		Baseline{evidence.Version, key, result})
 }
 
 // Baseline is the one accepted last or, failing that, the series' first result, so

@@ -22,7 +22,8 @@ func (r Results) Orphans() (paths []string) {
 		}
 		saved := map[string]bool{}
 		for _, entry := range entries {
-			if parts := storedName.FindStringSubmatch(entry.Name()); parts != nil && strings.HasPrefix(entry.Name(), parts[1]+".json") {
+			if parts := storedName.FindStringSubmatch(entry.Name()); parts != nil &&
+				strings.HasPrefix(entry.Name(), parts[1]+".json") {
 				saved[parts[1]] = true
 			}
 		}

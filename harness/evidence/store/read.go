@@ -43,7 +43,9 @@ type ignored struct{}
 func (*ignored) UnmarshalJSON([]byte) error { return nil }
 
 // readResult decodes into shape, which fills result.
-func (r Results) readResult(key evidence.Key, id string, result *evidence.Result, shape any, seal *evidence.Digest) (*evidence.Result, error) {
+func (r Results) readResult(
+	key evidence.Key, id string, result *evidence.Result, shape any, seal *evidence.Digest,
+) (*evidence.Result, error) {
 	path := r.ResultPath(key, id)
 	if err := readJSON(path, shape, &result.Schema, seal); err != nil {
 		return nil, err
@@ -75,7 +77,8 @@ func (r Results) RunIDs() ([]string, error) { return listIDs(r.runsDir()) }
 // AllResults reads every result, oldest first. A file that cannot be read gives an error of its own and hides no other.
 func (r Results) AllResults() ([]*evidence.Result, []error) { return r.all(r.Result) }
 
-// AllBriefs is AllResults without provenance, cases, checks, details and artifacts, in a fraction of the time and memory.
+// AllBriefs is AllResults without provenance, cases, checks, details and artifacts, in a fraction
+// of the time and memory.
 func (r Results) AllBriefs() ([]*evidence.Result, []error) { return r.all(r.brief) }
 
 func (r Results) all(read func(evidence.Key, string) (*evidence.Result, error)) ([]*evidence.Result, []error) {
@@ -173,7 +176,8 @@ func readJSON(path string, into any, schema *int, seal *evidence.Digest) error {
 	err = json.Unmarshal(content, into)
 	switch {
 	case *schema > evidence.Version:
-		return fmt.Errorf("%s has format %d and this census reads up to %d; upgrade census", path, *schema, evidence.Version)
+		return fmt.Errorf("%s has format %d and this census reads up to %d; upgrade census",
+			path, *schema, evidence.Version)
 	case err != nil:
 		return damaged(path, err.Error())
 	case *schema < 1:

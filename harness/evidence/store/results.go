@@ -131,7 +131,8 @@ func (r Results) Check() error {
 		err = unix.Access(r.runsDir(), unix.W_OK)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot write to the results folder %s: %w; give this user access, or name another with `results`", r, err)
+		return fmt.Errorf(
+			"cannot write to the results folder %s: %w; give this user access, or name another with `results`", r, err)
 	}
 	return nil
 }

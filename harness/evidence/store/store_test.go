@@ -99,7 +99,9 @@ func TestBadFilesHideNoOthers(t *testing.T) {
 
 func TestFutureDateHidesNothing(t *testing.T) {
 	results := Results(t.TempDir())
-	future, past, slightlyAhead := NewID(time.Now().AddDate(1, 0, 0)), NewID(time.Now().Add(-time.Hour)), NewID(time.Now().Add(time.Minute))
+	future := NewID(time.Now().AddDate(1, 0, 0))
+	past := NewID(time.Now().Add(-time.Hour))
+	slightlyAhead := NewID(time.Now().Add(time.Minute))
 	want := []string{future, past, slightlyAhead}
 	for _, id := range want {
 		require.NoError(t, results.SaveResult(&evidence.Result{Schema: evidence.Version, ID: id, Key: "k"}))

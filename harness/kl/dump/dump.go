@@ -64,7 +64,10 @@ type File struct {
 
 // Create starts a dump, which is whole once every scored position has been written.
 func Create(path string, index Index) (*File, error) {
-	h := header{Vocabulary: uint32(index.Vocabulary), CorpusTokens: uint32(index.CorpusTokens), Sequences: uint32(len(index.Sequences))}
+	h := header{
+		Vocabulary: uint32(index.Vocabulary), CorpusTokens: uint32(index.CorpusTokens),
+		Sequences: uint32(len(index.Sequences)),
+	}
 	copy(h.Magic[:], magic)
 	copy(h.Tokenizer[:], index.Tokenizer)
 	data, err := binary.Append(nil, binary.LittleEndian, h)
@@ -178,7 +181,8 @@ func appendTexts(data []byte, texts []string) []byte {
 func readTexts(reader io.Reader) (texts []string, size int64, _ error) {
 	errSpellings := errors.New("its vocabulary cannot be read")
 	var blockBytes uint32
-	if err := binary.Read(reader, binary.LittleEndian, &blockBytes); err != nil || blockBytes == 0 || blockBytes > maxSpellingBytes {
+	if err := binary.Read(reader, binary.LittleEndian, &blockBytes); err != nil || blockBytes == 0 ||
+		blockBytes > maxSpellingBytes {
 		return nil, 0, errSpellings
 	}
 	block, err := io.ReadAll(io.LimitReader(reader, int64(blockBytes)))

@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	index = Index{Tokenizer: strings.Repeat("a", 64), Format: ".gguf", Spellings: []string{"a", "", "\xff"}, Vocabulary: MaxVocabulary, CorpusTokens: 9, Sequences: []Sequence{
-		{[]int32{1, 2, MaxVocabulary - 1}, []bool{false, false, true}}, {[]int32{4, 5}, []bool{false, true}},
-	}}
+	index = Index{Tokenizer: strings.Repeat("a", 64), Format: ".gguf", Spellings: []string{"a", "", "\xff"},
+		Vocabulary: MaxVocabulary, CorpusTokens: 9, Sequences: []Sequence{
+			{[]int32{1, 2, MaxVocabulary - 1}, []bool{false, false, true}}, {[]int32{4, 5}, []bool{false, true}},
+		}}
 	records = []Record{
 		{Head: []kernel.Entry{{Token: 3, Logit: 1}}, Tail: math.Inf(-1), Samples: []kernel.Entry{}},
 		{

@@ -65,7 +65,8 @@ func (f *File) Read(n int, record *Record) error {
 		if int(token) >= f.Vocabulary {
 			return damaged(errors.New("a record holds a token that cannot be"))
 		}
-		entries = append(entries, kernel.Entry{Token: token, Logit: math.Float32frombits(binary.LittleEndian.Uint32(data[3:]))})
+		entries = append(entries,
+			kernel.Entry{Token: token, Logit: math.Float32frombits(binary.LittleEndian.Uint32(data[3:]))})
 	}
 	record.Head, record.Samples = entries[:head], entries[head:]
 	return nil

@@ -38,7 +38,8 @@ func (e *examination) checkDevices(gpus []machine.GPU) {
 	for _, node := range e.nodes(gpus) {
 		var stat unix.Stat_t
 		if err := unix.Stat(e.Root.Path(node), &stat); err != nil {
-			e.fail("devices", evidence.CauseGPUUnused, "see what the driver said with `sudo dmesg | grep -i -e kfd -e drm`", "%s: %v", node, err)
+			e.fail("devices", evidence.CauseGPUUnused,
+				"see what the driver said with `sudo dmesg | grep -i -e kfd -e drm`", "%s: %v", node, err)
 		} else if e.native() || podman.OwnService() {
 			e.checkAccess(node, stat)
 		}
@@ -64,16 +65,20 @@ func (e *examination) checkAccess(node string, stat unix.Stat_t) {
 
 	switch usable := unix.Access(path, unix.R_OK|unix.W_OK) == nil; {
 	case !usable && slices.Contains(listed, gid) && !slices.Contains(held, int(stat.Gid)):
-		e.fail(check, evidence.CausePermission, "log in again; for a timer, `sudo systemctl restart user@"+strconv.Itoa(os.Getuid())+".service`, which ends your session",
+		e.fail(check, evidence.CausePermission, "log in again; for a timer, `sudo systemctl restart user@"+
+			strconv.Itoa(os.Getuid())+".service`, which ends your session",
 			"%s needs the group %s, which you joined after this session began", node, group)
 	case !usable:
-		e.fail(check, evidence.CausePermission, join, "%s may not use %s, which belongs to the group %s", account.Username, node, group)
-	case os.Geteuid() == 0 || int(stat.Uid) == os.Geteuid() || int(stat.Gid) == os.Getegid() || stat.Mode&readWrite == readWrite:
+		e.fail(check, evidence.CausePermission, join, "%s may not use %s, which belongs to the group %s",
+			account.Username, node, group)
+	case os.Geteuid() == 0 || int(stat.Uid) == os.Geteuid() || int(stat.Gid) == os.Getegid() ||
+		stat.Mode&readWrite == readWrite:
 		e.pass(check, "%s is usable", node)
 	case !slices.Contains(held, int(stat.Gid)):
 		e.warn(check, join, "%s is usable only through an access list, which a desktop takes away at logout", node)
 	case aclErr != nil && e.dropsGroups():
-		e.fail(check, evidence.CausePermission, crunFix, "%s needs the group %s, and only crun passes your groups to a rootless container", node, group)
+		e.fail(check, evidence.CausePermission, crunFix,
+			"%s needs the group %s, and only crun passes your groups to a rootless container", node, group)
 	default:
 		e.pass(check, "%s is usable through the group %s", node, group)
 	}

@@ -38,7 +38,10 @@ func TestDoctorOnAHealthyHost(t *testing.T) {
 	t.Parallel()
 	c, _ := onROCm(t)
 	findings := examine(t, c.Host, 0)
-	for _, message := range []string{"with crun, rootless", "/dev/kfd is usable through the group " + testhost.GPUGroup, "are readable", "is given the GPU", "needed"} {
+	for _, message := range []string{
+		"with crun, rootless", "/dev/kfd is usable through the group " + testhost.GPUGroup, "are readable",
+		"is given the GPU", "needed",
+	} {
 		assert.Equal(t, evidence.Pass, find(t, findings, message).Outcome)
 	}
 	assert.Empty(t, c.Containers())
@@ -67,10 +70,12 @@ func TestDoctorFindsFilesFoldersImagesAndLeftovers(t *testing.T) {
 	c := halogentest.New(t, testhost.Rootless(t))
 	c.Podman("create", "--network=none", "--label=census.owner="+c.Path("gone"), c.BaseImage(), "true")
 	c.Configure("image: localhost/absent\nresults: /census-results")
-	require.NoError(t, os.Chmod(c.Path(halogentest.Model(halogentest.Candidate), "..", "tokenizer", "tokenizer.json"), 0))
+	require.NoError(t,
+		os.Chmod(c.Path(halogentest.Model(halogentest.Candidate), "..", "tokenizer", "tokenizer.json"), 0))
 	findings := examine(t, c.Host, 3)
 	for message, fix := range map[string]string{
-		"is not readable": "chmod", "cannot write in /": "install -d", "is not on this host": "podman pull localhost/absent", "left 1 container": "census recover",
+		"is not readable": "chmod", "cannot write in /": "install -d",
+		"is not on this host": "podman pull localhost/absent", "left 1 container": "census recover",
 	} {
 		assert.Contains(t, find(t, findings, message).Fix, fix)
 	}
@@ -87,7 +92,8 @@ func TestDoctorChecksTheHostWhateverTheConfig(t *testing.T) {
 	assert.Contains(t, out.Stderr, "census.yaml:1")
 
 	require.NoError(t, os.Remove(h.Path("census.yaml")))
-	assert.Regexp(t, `FAIL +podman +podman is not installed`, h.Run("env", "PATH=/absent", testhost.Census(t), "doctor").Exits(3).Stdout)
+	assert.Regexp(t, `FAIL +podman +podman is not installed`,
+		h.Run("env", "PATH=/absent", testhost.Census(t), "doctor").Exits(3).Stdout)
 }
 
 func TestRunRecordsTheGPUAndWaitsForItsMemory(t *testing.T) {
@@ -100,7 +106,8 @@ func TestRunRecordsTheGPUAndWaitsForItsMemory(t *testing.T) {
 	tree.Write(gtt, 30*machinetest.GiB+20<<20)
 	require.Eventually(t, func() bool { return len(c.Containers()) == 0 }, time.Minute, 20*time.Millisecond)
 
-	assert.Equal(t, evidence.Pass, find(t, examine(t, c.Host, 0), "held by census run").Outcome, "it still has the GPU, and its memory is no fault")
+	assert.Equal(t, evidence.Pass, find(t, examine(t, c.Host, 0), "held by census run").Outcome,
+		"it still has the GPU, and its memory is no fault")
 	tree.Write(gtt, 20<<20)
 	entry := wait().Exits(0).Record().Results[0]
 	result, err := store.Results(c.Path("results")).Result(entry.Key, entry.Result)

@@ -73,7 +73,9 @@ func Thorough(ctx context.Context, in Input) Findings {
 // examine drops a runtime that does not work, once that is among the findings.
 func examine(ctx context.Context, in Input) *examination {
 	in.Root = cmp.Or(in.Root, machine.This)
-	e := &examination{Input: in, info: sync.OnceValues(func() (runtime.Info, error) { return in.Runtime.Describe(ctx) })}
+	e := &examination{
+		Input: in, info: sync.OnceValues(func() (runtime.Info, error) { return in.Runtime.Describe(ctx) }),
+	}
 	if in.Runtime == nil {
 		return e
 	}
@@ -117,7 +119,8 @@ func (e *examination) describePodman() {
 	}
 	e.pass("podman", "%s with %s, %s", e.Runtime.Version(), info.OCIRuntime, mode)
 	if e.Leftovers > 0 {
-		e.warn("podman", "`census recover`, or leave it to the next run", "a killed census left %d container(s) behind", e.Leftovers)
+		e.warn("podman", "`census recover`, or leave it to the next run", "a killed census left %d container(s) behind",
+			e.Leftovers)
 	}
 }
 
@@ -142,7 +145,8 @@ func (e *examination) checkImages(ctx context.Context) {
 	for i, name := range names {
 		switch image, err := e.Runtime.Identify(ctx, name, nil); {
 		case errors.Is(err, runtime.ErrNoImage):
-			e.warn("image", "`"+display.Shell("podman", "pull", name)+"`, or leave it to the first run", "%s is not on this host", name)
+			e.warn("image", "`"+display.Shell("podman", "pull", name)+"`, or leave it to the first run",
+				"%s is not on this host", name)
 		case err != nil:
 			e.failWith("image", err)
 		default:

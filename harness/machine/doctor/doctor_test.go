@@ -44,14 +44,19 @@ func TestFindings(t *testing.T) {
 		outcome      evidence.Outcome
 		message, fix string
 	}{
-		"a healthy GPU": {func(machinetest.Tree, *doctor.Input) {}, evidence.Pass, "AMD gfx1151 1002:1586 rev c1, 120 GiB; driver amdgpu; firmware 113-", ""},
+		"a healthy GPU": {
+			func(machinetest.Tree, *doctor.Input) {}, evidence.Pass,
+			"AMD gfx1151 1002:1586 rev c1, 120 GiB; driver amdgpu; firmware 113-", "",
+		},
 		"another back end": {func(_ machinetest.Tree, in *doctor.Input) { in.Config.GPU = config.CUDA },
 			evidence.Fail, "no GPU for cuda", "`gpu: rocm`"},
 		"a device that is not there": {func(_ machinetest.Tree, in *doctor.Input) { in.Config.Devices = []int{0, 1} },
 			evidence.Fail, "no GPU 1", "`devices:`"},
 		"no /dev/kfd": {func(tree machinetest.Tree, _ *doctor.Input) { _ = os.Remove(tree.Path("dev/kfd")) },
 			evidence.Fail, "/dev/kfd: no such file", "dmesg"},
-		"a desktop's memory": {func(tree machinetest.Tree, _ *doctor.Input) { tree.Write(gtt, 1800<<20) }, evidence.Pass, "idle", ""},
+		"a desktop's memory": {func(tree machinetest.Tree, _ *doctor.Input) {
+			tree.Write(gtt, 1800<<20)
+		}, evidence.Pass, "idle", ""},
 		"some stranded memory": {func(tree machinetest.Tree, _ *doctor.Input) { tree.Write(gtt, 3*machinetest.GiB) },
 			evidence.Warning, "3.00 GiB of GPU memory is stranded", "fuser"},
 		"a stranded model": {func(tree machinetest.Tree, _ *doctor.Input) { tree.Write(gtt, 35*machinetest.GiB) },
@@ -61,12 +66,17 @@ func TestFindings(t *testing.T) {
 			serving(tree, in)
 			in.Config.StopUnits = []string{"halogen"}
 		}, evidence.Pass, "of halogen.service, which a run stops", ""},
-		"silent page faults": {func(tree machinetest.Tree, _ *doctor.Input) { tree.Write("proc/cmdline", "ro amdgpu.noretry=0 quiet") },
+		"silent page faults": {func(tree machinetest.Tree, _ *doctor.Input) {
+			tree.Write("proc/cmdline", "ro amdgpu.noretry=0 quiet")
+		},
 			evidence.Warning, "silent hang", "grubby"},
 		"no SVM": {func(tree machinetest.Tree, _ *doctor.Input) {
-			tree.Write("sys/class/kfd/kfd/topology/nodes/1/properties", "gfx_target_version 110501\ndrm_render_minor 128\ncapability 537109120")
+			tree.Write("sys/class/kfd/kfd/topology/nodes/1/properties",
+				"gfx_target_version 110501\ndrm_render_minor 128\ncapability 537109120")
 		}, evidence.Warning, "shared virtual memory", "6.18.4"},
-		"SELinux": {func(tree machinetest.Tree, _ *doctor.Input) { tree.Write("sys/fs/selinux/enforce", 1) }, evidence.Pass, "no file is relabelled", ""},
+		"SELinux": {func(tree machinetest.Tree, _ *doctor.Input) {
+			tree.Write("sys/fs/selinux/enforce", 1)
+		}, evidence.Pass, "no file is relabelled", ""},
 		"NVIDIA without CDI": {func(tree machinetest.Tree, in *doctor.Input) {
 			in.Config.GPU = config.CUDA
 			tree.AddNVIDIA(1, "card")
@@ -76,7 +86,9 @@ func TestFindings(t *testing.T) {
 			tree.AddNVIDIA(1, "card")
 			tree.Write("etc/cdi/nvidia.yaml", "kind: nvidia.com/gpu")
 		}, evidence.Pass, "/etc/cdi/nvidia.yaml", ""},
-		"a missing file": {func(tree machinetest.Tree, in *doctor.Input) { in.Files = []string{tree.Path("a b/model.gguf")} },
+		"a missing file": {func(tree machinetest.Tree, in *doctor.Input) {
+			in.Files = []string{tree.Path("a b/model.gguf")}
+		},
 			evidence.Fail, "model.gguf: no such file", "a b'"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -104,7 +116,9 @@ func TestDiskNeedsAddUpOnOneFileSystem(t *testing.T) {
 	var space unix.Statfs_t
 	require.NoError(t, unix.Statfs(dir, &space))
 	most := int64(float64(space.Bavail) * float64(space.Bsize) * 0.7)
-	in := doctor.Input{Config: &config.Config{GPU: config.NoGPU}, Disk: map[string]int64{filepath.Join(dir, "new", "cache"): most}}
+	in := doctor.Input{
+		Config: &config.Config{GPU: config.NoGPU}, Disk: map[string]int64{filepath.Join(dir, "new", "cache"): most},
+	}
 	require.NoError(t, doctor.Check(t.Context(), in).Err())
 
 	in.Disk[filepath.Join(dir, "results")] = most

@@ -21,9 +21,11 @@ func (e *examination) checkFiles() {
 	for _, path := range e.Files {
 		switch err := unix.Access(path, unix.R_OK); {
 		case errors.Is(err, fs.ErrPermission):
-			e.fail("files", evidence.CausePermission, "`"+display.Shell("sudo", "chmod", "a+r", path)+"`", "%s is not readable", path)
+			e.fail("files", evidence.CausePermission, "`"+display.Shell("sudo", "chmod", "a+r", path)+"`",
+				"%s is not readable", path)
 		case err != nil:
-			e.fail("files", evidence.CauseBadInput, "correct the path; `"+display.Shell("ls", "-lL", filepath.Dir(path))+"` shows what is there", "%s: %v", path, err)
+			e.fail("files", evidence.CauseBadInput, "correct the path; `"+display.Shell("ls",
+				"-lL", filepath.Dir(path))+"` shows what is there", "%s: %v", path, err)
 		}
 	}
 	if len(e.Files) > 0 && len(e.Findings) == before {
@@ -43,8 +45,10 @@ func (e *examination) checkDisk() {
 		existing := nearestExisting(folder)
 		var stat unix.Stat_t
 		var space unix.Statfs_t
-		if err := cmp.Or(unix.Access(existing, unix.W_OK), unix.Stat(existing, &stat), unix.Statfs(existing, &space)); err != nil {
-			e.fail("disk", evidence.CausePermission, "`sudo install -d -o \"$USER\" "+display.Shell(folder)+"`, or name another folder in the config", "cannot write in %s: %v", existing, err)
+		if err := cmp.Or(unix.Access(existing, unix.W_OK), unix.Stat(existing, &stat),
+			unix.Statfs(existing, &space)); err != nil {
+			e.fail("disk", evidence.CausePermission, "`sudo install -d -o \"$USER\" "+display.Shell(folder)+
+				"`, or name another folder in the config", "cannot write in %s: %v", existing, err)
 			continue
 		}
 		i := slices.IndexFunc(disks, func(d disk) bool { return d.id == stat.Dev })
@@ -56,8 +60,10 @@ func (e *examination) checkDisk() {
 	for _, d := range disks {
 		folders := strings.Join(d.folders, " and ")
 		if d.need > d.free || d.free == 0 {
-			e.fail("disk", evidence.CauseDiskFull, "free some space, as with `census gc`, or move `cache:` to a larger disk",
-				"the census needs about %s in %s, and %s is free", display.Bytes(d.need), folders, display.Bytes(d.free))
+			e.fail("disk", evidence.CauseDiskFull,
+				"free some space, as with `census gc`, or move `cache:` to a larger disk",
+				"the census needs about %s in %s, and %s is free",
+				display.Bytes(d.need), folders, display.Bytes(d.free))
 		} else {
 			e.pass("disk", "about %s needed and %s free in %s", display.Bytes(d.need), display.Bytes(d.free), folders)
 		}

@@ -41,7 +41,8 @@ func (e *examination) checkGPUs() {
 			config.ROCm: "`sudo modprobe amdgpu`", config.CUDA: "`sudo modprobe nvidia`",
 			config.Vulkan: "see whether `lspci -k` shows its driver", config.Metal: "use a Mac",
 		}
-		e.fail("GPU", evidence.CauseGPUUnused, fmt.Sprintf("%s, or set `gpu: %s`", fix[backend], e.Root.Backend()), "this host has no GPU for %s", backend)
+		e.fail("GPU", evidence.CauseGPUUnused, fmt.Sprintf("%s, or set `gpu: %s`", fix[backend], e.Root.Backend()),
+			"this host has no GPU for %s", backend)
 		return
 	}
 	var gpus []machine.GPU
@@ -71,7 +72,8 @@ func (e *examination) checkGPU(index int, gpu machine.GPU) {
 		e.failWith("GPU", err)
 		return
 	}
-	e.pass("GPU", "%d: %s, %s; driver %s; firmware %s", index, facts.GPUModel, display.Bytes(facts.MemoryBytes), facts.State["driver"], cmp.Or(facts.State["firmware"], "unknown"))
+	e.pass("GPU", "%d: %s, %s; driver %s; firmware %s", index, facts.GPUModel, display.Bytes(facts.MemoryBytes),
+		facts.State["driver"], cmp.Or(facts.State["firmware"], "unknown"))
 	if holder := e.Root.LockHolder(e.Config.GPU, &index); holder != "" {
 		e.pass("GPU use", "%d: held by %s; a run would wait for it", index, holder)
 		return
@@ -85,7 +87,8 @@ func (e *examination) checkGPU(index int, gpu machine.GPU) {
 	case stranded >= hopeless && e.Config.GPU == config.ROCm && len(e.Config.StopUnits) == 0:
 		e.failWith("GPU use", problem)
 	case stranded > 0:
-		e.warn("GPU use", "look for another user's process with `sudo fuser -v "+gpu.RenderNode+"`; failing that, "+problem.Next, "%s", problem.Message)
+		e.warn("GPU use", "look for another user's process with `sudo fuser -v "+gpu.RenderNode+"`; failing that, "+
+			problem.Next, "%s", problem.Message)
 	case len(holders) == 0:
 		e.pass("GPU use", "%d: idle, with no stranded memory", index)
 	}
@@ -94,7 +97,8 @@ func (e *examination) checkGPU(index int, gpu machine.GPU) {
 func (e *examination) checkHolder(index int, holder machine.Process) {
 	units := e.Root.Units(holder)
 	for _, unit := range units {
-		if slices.Contains(e.Config.StopUnits, unit) || slices.Contains(e.Config.StopUnits, strings.TrimSuffix(unit, ".service")) {
+		if slices.Contains(e.Config.StopUnits, unit) ||
+			slices.Contains(e.Config.StopUnits, strings.TrimSuffix(unit, ".service")) {
 			e.pass("GPU use", "%d: held by %s of %s, which a run stops", index, holder, unit)
 			return
 		}
@@ -108,12 +112,15 @@ func (e *examination) checkHolder(index int, holder machine.Process) {
 
 func (e *examination) checkKernel(gpus []machine.GPU) {
 	if slices.Contains(strings.Fields(e.Root.Read("proc/cmdline")), "amdgpu.noretry=0") {
-		e.warn("kernel", "take it out of /etc/default/grub and run `sudo update-grub`, or `sudo grubby --update-kernel=ALL --remove-args=amdgpu.noretry`; then reboot",
+		e.warn("kernel",
+			"take it out of /etc/default/grub and run `sudo update-grub`, "+
+				"or `sudo grubby --update-kernel=ALL --remove-args=amdgpu.noretry`; then reboot",
 			"amdgpu.noretry=0 turns a GPU page fault into a silent hang")
 	}
 	for _, gpu := range gpus {
 		if node := e.Root.KFDNode(gpu); node.Target == "gfx1151" && !node.SVM {
-			e.warn("kernel", "boot Linux 6.18.4 or later; `grep HSA_AMD_SVM /boot/config-*` shows which kernels have it",
+			e.warn("kernel",
+				"boot Linux 6.18.4 or later; `grep HSA_AMD_SVM /boot/config-*` shows which kernels have it",
 				"the kernel gives %s no shared virtual memory, which halogen needs", node.Target)
 		}
 	}

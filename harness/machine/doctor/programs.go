@@ -31,6 +31,7 @@ func (e *examination) checkPrograms(ctx context.Context) {
 			"nothing keeps an engine from writing to your files; a checkpoint that changes ends its job in an error")
 	}
 	if e.Leftovers > 0 {
-		e.warn("processes", "`census recover`, or leave it to the next run", "a killed census left %d process(es) behind", e.Leftovers)
+		e.warn("processes", "`census recover`, or leave it to the next run",
+			"a killed census left %d process(es) behind", e.Leftovers)
 	}
 }

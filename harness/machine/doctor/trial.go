@@ -35,14 +35,18 @@ func (e *examination) tryContainer(ctx context.Context, image runtime.Image) {
 	case problem != nil && problem.Cause == evidence.CauseUnsupported:
 		e.pass(check, "podman sets one up; the image has no shell with which to try more")
 	case refused && e.enforcing():
-		e.fail(check, evidence.CausePermission, "see whether `sudo ausearch -m avc -ts recent` shows a denial; for a device, `sudo setsebool -P container_use_devices on`",
-			"a container is refused under SELinux: %s", cmp.Or(strings.Join(strings.Fields(denied.String()), ", "), fmt.Sprint(err)))
+		e.fail(check, evidence.CausePermission, "see whether `sudo ausearch -m avc -ts recent` shows a denial; "+
+			"for a device, `sudo setsebool -P container_use_devices on`",
+			"a container is refused under SELinux: %s",
+			cmp.Or(strings.Join(strings.Fields(denied.String()), ", "), fmt.Sprint(err)))
 	case err != nil:
 		e.failWith(check, err)
 	case refused:
-		e.fail(check, evidence.CausePermission, crunFix, "a container may not use %s", strings.Join(strings.Fields(denied.String()), ", "))
+		e.fail(check, evidence.CausePermission, crunFix, "a container may not use %s",
+			strings.Join(strings.Fields(denied.String()), ", "))
 	case exit.Code != 0:
-		e.fail(check, evidence.CauseOther, "see why with `"+container.Record().Command+"`", "a trial container ended with exit code %d", exit.Code)
+		e.fail(check, evidence.CauseOther, "see why with `"+container.Record().Command+"`",
+			"a trial container ended with exit code %d", exit.Code)
 	case len(gpus) > 0:
 		e.pass(check, "starts, and is given the GPU")
 	default:

@@ -77,7 +77,8 @@ func (c *cluster) loseNode(id, node string) {
 	asRoot := func(args ...string) string { return c.root.Run("scontrol", args...).Exits(0).Stdout }
 	killed := 0
 	for line := range strings.Lines(asRoot("listpids", id, node)) {
-		if pid, err := strconv.Atoi(strings.Fields(line)[0]); err == nil && pid > 1 && syscall.Kill(pid, syscall.SIGKILL) == nil {
+		if pid, err := strconv.Atoi(strings.Fields(line)[0]); err == nil && pid > 1 &&
+			syscall.Kill(pid, syscall.SIGKILL) == nil {
 			killed++
 		}
 	}

@@ -41,17 +41,20 @@ func (s *Submission) Conclude(ctx context.Context, cfg *config.Config) (*evidenc
 				whole.Notices = add(whole.Notices, notice)
 			}
 			if record.Verdict != judge.Verdict(record) {
-				faults = errors.Join(faults, fmt.Errorf("job %s met a fault outside its measurements; read %s", job.ID, s.log(job)))
+				faults = errors.Join(faults,
+					fmt.Errorf("job %s met a fault outside its measurements; read %s", job.ID, s.log(job)))
 			}
 		}
 	}
 	judgeTogether(whole, records, store.Results(cfg.Results))
 	run.NoteError(whole, faults)
 	cfg.SecretsFor(config.Checkpoint{}).Run(whole)
-	return whole, errors.Join(store.Results(cfg.Results).SaveRun(whole), s.write(wholeName, whole), run.Announce(ctx, cfg, whole))
+	return whole, errors.Join(store.Results(cfg.Results).SaveRun(whole), s.write(wholeName, whole),
+		run.Announce(ctx, cfg, whole))
 }
 
-// judgeTogether judges the whole census, of which each job saw only a part. It adds what the jobs ran or recalled unasked.
+// judgeTogether judges the whole census, of which each job saw only a part.
+// It adds what the jobs ran or recalled unasked.
 func judgeTogether(whole *evidence.Run, records []*evidence.Run, results store.Results) {
 	asked, held := len(whole.Results), map[evidence.JobName]bool{}
 	for _, entry := range whole.Results {
@@ -71,7 +74,8 @@ func judgeTogether(whole *evidence.Run, records []*evidence.Run, results store.R
 		jobs := make([]judge.Job, len(whole.Results))
 		for i, entry := range whole.Results {
 			jobs[i].Entry = &whole.Results[i]
-			jobs[i].Result, _ = results.Result(entry.Key, entry.Result) // one that cannot be read stays as its job judged it
+			// One that cannot be read stays as its job judged it.
+			jobs[i].Result, _ = results.Result(entry.Key, entry.Result)
 		}
 		judge.Apply(whole, jobs)
 		keepReferenceFaults(whole, records[0])
@@ -87,8 +91,11 @@ func judgeTogether(whole *evidence.Run, records []*evidence.Run, results store.R
 // keepReferenceFaults keeps those that the last job found by the stored results of candidates outside the submission.
 func keepReferenceFaults(whole, last *evidence.Run) {
 	for _, found := range last.Results {
-		i := slices.IndexFunc(whole.Results, func(entry evidence.Entry) bool { return entry.JobName() == found.JobName() })
-		if found.Checkpoint == whole.Reference && found.HasFault() && i >= 0 && whole.Results[i].Result == found.Result {
+		i := slices.IndexFunc(whole.Results, func(entry evidence.Entry) bool {
+			return entry.JobName() == found.JobName()
+		})
+		if found.Checkpoint == whole.Reference && found.HasFault() && i >= 0 &&
+			whole.Results[i].Result == found.Result {
 			whole.Results[i].Status, whole.Results[i].Faults = evidence.Failed, found.Faults
 		}
 	}
@@ -96,17 +103,23 @@ func keepReferenceFaults(whole, last *evidence.Run) {
 
 func (s *Submission) entry(job *Job, record *evidence.Run, planned evidence.JobName) evidence.Entry {
 	if record != nil {
-		if i := slices.IndexFunc(record.Results, func(entry evidence.Entry) bool { return entry.JobName() == planned }); i >= 0 {
+		if i := slices.IndexFunc(record.Results, func(entry evidence.Entry) bool {
+			return entry.JobName() == planned
+		}); i >= 0 {
 			return record.Results[i]
 		}
 	}
-	entry := evidence.Entry{Stage: planned.Stage, Checkpoint: planned.Checkpoint, Corpus: planned.Corpus, Metrics: evidence.Metrics{}}
+	entry := evidence.Entry{
+		Stage: planned.Stage, Checkpoint: planned.Checkpoint, Corpus: planned.Corpus, Metrics: evidence.Metrics{},
+	}
 	if _, err := os.Stat(s.log(job)); err == nil {
-		entry.Status, entry.Problem = evidence.Error, evidence.Problemf(evidence.CauseOther, "job %s ended without a result", job.ID).
-			Then("read %s, then submit again", s.log(job))
+		entry.Status, entry.Problem = evidence.Error,
+			evidence.Problemf(evidence.CauseOther, "job %s ended without a result", job.ID).
+				Then("read %s, then submit again", s.log(job))
 	} else {
 		entry.Status, entry.Problem = evidence.Skipped, evidence.Problemf(evidence.CauseOther,
-			"job %s never started: its input could not be measured, it was cancelled, or its node cannot reach the cache", job.ID).
+			"job %s never started: its input could not be measured, it was cancelled, "+
+				"or its node cannot reach the cache", job.ID).
 			Then("mend that, then submit again")
 	}
 	return entry
@@ -162,7 +175,8 @@ func queue(ctx context.Context) (map[string]string, error) {
 		switch state, where, _ := strings.Cut(rest, "|"); {
 		case state == "RUNNING":
 			states[id] = "running on " + where
-		case state == "PENDING" && !slices.Contains([]string{"(None)", "(Dependency)", "(Priority)", "(Resources)"}, where):
+		case state == "PENDING" &&
+			!slices.Contains([]string{"(None)", "(Dependency)", "(Priority)", "(Resources)"}, where):
 			states[id] = "pending " + where // such as a time limit that the partition will never grant
 		default:
 			states[id] = ""

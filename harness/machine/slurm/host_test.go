@@ -50,11 +50,13 @@ func TestOnHostNumbersEqualALocalRuns(t *testing.T) {
 		assert.Equal(t, local[i].Metrics, entry.Metrics)
 	}
 	again := c.Host.Census("run", "ref", "cand", "--json").Exits(0).Record()
-	assert.Equal(t, map[string]string{"ref a": "ok, reused", "cand b": "ok, reused"}, outcomes(again), "Slurm's variables are no host state")
+	assert.Equal(t, map[string]string{"ref a": "ok, reused", "cand b": "ok, reused"}, outcomes(again),
+		"Slurm's variables are no host state")
 }
 
 func TestOnHostScancelLeavesNoProcess(t *testing.T) {
-	c := newHostCluster(t, map[string]*toy.Model{"a": toy.NewRandom(toy.Shape{Layers: 4, Width: 256}, toy.Options{Context: 32768})})
+	c := newHostCluster(t,
+		map[string]*toy.Model{"a": toy.NewRandom(toy.Shape{Layers: 4, Width: 256}, toy.Options{Context: 32768})})
 	c.Write("corpus.txt", strings.Repeat(corpus.Text[:3000], 300)) // enough for minutes
 	c.Write("census.yaml", hostConfig+"checkpoints: {a: a.gguf}\nstages: {niah: {depths: [30000]}}")
 	engines := func() string { return c.Run("sh", "-c", `grep -ls "$0" /proc/[0-9]*/maps`, c.Path("a.gguf")).Stdout }

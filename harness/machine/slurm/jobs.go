@@ -46,7 +46,8 @@ func split(plan *run.Plan) []*Job {
 		job := bySelection[key]
 		// Scored retrieval's word selects stage replies too, which must then not have a second job.
 		for other, earlier := range bySelection {
-			if planned.Needs == stage.NeedsServer && other.checkpoint == name.Checkpoint && slices.Contains(planned.Selectors, other.word) {
+			if planned.Needs == stage.NeedsServer && other.checkpoint == name.Checkpoint &&
+				slices.Contains(planned.Selectors, other.word) {
 				job = earlier
 			}
 		}
@@ -54,7 +55,8 @@ func split(plan *run.Plan) []*Job {
 			job = &Job{Title: plan.Title(planned), gpu: planned.Needs >= stage.NeedsGPU}
 			bySelection[key], jobs = job, append(jobs, job)
 			if job.gpu {
-				// Its checks and the reference's hash the files, which no GPU should wait for. Their verdict blocks nothing.
+				// Its checks and the reference's hash the files, which no GPU should wait for.
+				// Their verdict blocks nothing.
 				for _, check := range slices.Concat(checks[name.Checkpoint], checks[plan.Config.Reference]) {
 					job.follows = add(job.follows, check)
 				}

@@ -23,7 +23,8 @@ func (s *Submission) RunJob(
 	if _, err := os.Stat(os.Getenv("XDG_RUNTIME_DIR")); err != nil {
 		_ = os.Unsetenv("XDG_RUNTIME_DIR")
 	}
-	// After scancel, the container must be gone before census is killed, or it keeps a GPU that is by then another job's.
+	// After scancel, the container must be gone before census is killed, or it keeps a GPU that is
+	// by then another job's.
 	options.Fresh, options.Quick, options.StopWithin = s.Fresh, s.Quick, max(s.KillWait/2, time.Second)
 	plan, err := run.NewPlan(ctx, cfg, catalog, options)
 	if err != nil {
@@ -37,7 +38,8 @@ func (s *Submission) RunJob(
 	return whole, errors.Join(err, s.write(os.Getenv("SLURM_JOB_ID")+".json", whole))
 }
 
-// Measured reports whether a run has a result of this stage to build on. One that only missed a gate, or drifted, will do.
+// Measured reports whether a run has a result of this stage to build on.
+// One that only missed a gate, or drifted, will do.
 func Measured(whole *evidence.Run, stage evidence.Stage) bool {
 	return slices.ContainsFunc(whole.Results, func(entry evidence.Entry) bool {
 		return entry.Stage == stage && len(entry.Metrics) > 0

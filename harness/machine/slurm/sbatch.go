@@ -72,7 +72,8 @@ func (s *Submission) command(job *Job) []string {
 	if job == s.Gather {
 		return []string{s.binary, GatherCommand, s.Dir}
 	}
-	words := slices.Concat([]string{s.binary, JobCommand, s.Dir}, job.words, []string{"--only=" + job.Planned[0].Checkpoint})
+	words := slices.Concat([]string{s.binary, JobCommand, s.Dir}, job.words,
+		[]string{"--only=" + job.Planned[0].Checkpoint})
 	for _, corpus := range job.corpora {
 		words = append(words, "--corpus="+corpus)
 	}
@@ -103,7 +104,8 @@ func call(ctx context.Context, program string, args ...string) (string, error) {
 	output, err := cmd.Output()
 	switch {
 	case errors.Is(err, exec.ErrNotFound):
-		return "", fmt.Errorf("there is no %s on the PATH; submit from a Slurm login node, or use `census run` here", program)
+		return "", fmt.Errorf("there is no %s on the PATH; submit from a Slurm login node, or use `census run` here",
+			program)
 	case err != nil:
 		return "", errors.New(cmp.Or(strings.TrimSpace(stderr.String()), program+": "+err.Error()))
 	}

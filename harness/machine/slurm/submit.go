@@ -63,7 +63,8 @@ func New(plan *run.Plan, options Options) (*Submission, error) {
 		Fresh: plan.Options.Fresh, Quick: plan.Options.Quick, Notices: plan.Notices,
 		Jobs: split(plan), plan: plan, options: options,
 	}
-	s.Dir, s.Gather = filepath.Join(string(cfg.Cache), cacheFolder, store.NewID(now)), &Job{Title: "gather", follows: s.Jobs}
+	s.Dir, s.Gather = filepath.Join(string(cfg.Cache), cacheFolder, store.NewID(now)),
+		&Job{Title: "gather", follows: s.Jobs}
 	var textErr, binaryErr error
 	s.ConfigText, textErr = os.ReadFile(s.ConfigPath)
 	s.binary, binaryErr = os.Executable()
@@ -88,7 +89,8 @@ func (s *Submission) Lines() string {
 	var text strings.Builder
 	for i, job := range s.All() {
 		job.ID = "JOB" + strconv.Itoa(i+1)
-		fmt.Fprintf(&text, "# %s: %s\nsbatch %s\n", job.ID, display.Line(job.Title), display.Line(display.Shell(s.sbatch(job)...)))
+		fmt.Fprintf(&text, "# %s: %s\nsbatch %s\n", job.ID, display.Line(job.Title),
+			display.Line(display.Shell(s.sbatch(job)...)))
 	}
 	return text.String()
 }
@@ -107,7 +109,8 @@ func (s *Submission) Submit(ctx context.Context) (err error) {
 	all := s.All()
 	for i, job := range all {
 		if err := s.submit(ctx, job); err != nil {
-			return errors.Join(fmt.Errorf("submit %s: %w", job.Title, err), s.withdraw(context.WithoutCancel(ctx), all[:i]))
+			return errors.Join(fmt.Errorf("submit %s: %w", job.Title, err),
+				s.withdraw(context.WithoutCancel(ctx), all[:i]))
 		}
 	}
 	return nil

@@ -47,7 +47,8 @@ func TestNumbersEqualALocalRuns(t *testing.T) {
 	c.Configure(shared + "results: local\ncache: local-cache")
 	local := c.Host.Census("run", "--json").Exits(1).Record()
 
-	c.Configure(shared + fmt.Sprintf("results: %q\ncache: %q\non_finish: cat >> announced", odd+"/results", odd+"/cache"))
+	c.Configure(shared + fmt.Sprintf("results: %q\ncache: %q\non_finish: cat >> announced",
+		odd+"/results", odd+"/cache"))
 	c.Env = append(c.Env, "SLURM_STEP_GPUS=7") // of an allocation that submits
 	wait := c.Start(c.submitCommand("--wait", "--json", "--time=10", "--account=lab", "--sbatch=--hold"))
 	c.await("every job", func() bool { return len(c.queue("%i")) == len(local.Results)+1 })
@@ -91,7 +92,8 @@ func TestLlamaCppNumbersEqualALocalRuns(t *testing.T) {
 		_, err := toy.NewBigram(corpus.Text, toy.BigramOptions{Options: toy.Options{Noise: noise}}).Write(c.Path(name))
 		require.NoError(t, err)
 	}
-	shared := "engine: llama.cpp\nimage: " + c.LlamaImage(toolbox.NewestLlama) + "\nknobs: {threads: 1}\nreference: a\ncheckpoints: {a: a.gguf, b: b.gguf}\n"
+	shared := "engine: llama.cpp\nimage: " + c.LlamaImage(toolbox.NewestLlama) +
+		"\nknobs: {threads: 1}\nreference: a\ncheckpoints: {a: a.gguf, b: b.gguf}\n"
 	c.Configure(shared + "results: local\ncache: local-cache")
 	local := c.Host.Census("run", "ref", "cand", "--json").Exits(0).Record().Results[1]
 	c.Configure(shared)
@@ -104,7 +106,8 @@ func TestLlamaCppNumbersEqualALocalRuns(t *testing.T) {
 func TestJobUsesOnlyTheGPUItWasGiven(t *testing.T) {
 	c := newCluster(t)
 	c.Configure("gpu: rocm\ndevices: [0]")
-	c.Run("sbatch", "--partition=gpu", "--nodelist=n1", "--gres=gpu:1", "--wrap=echo $SLURM_JOB_GPUS > taken; exec sleep 600").Exits(0)
+	c.Run("sbatch", "--partition=gpu", "--nodelist=n1", "--gres=gpu:1",
+		"--wrap=echo $SLURM_JOB_GPUS > taken; exec sleep 600").Exits(0)
 	c.await("another job to take GPU 0", func() bool {
 		taken, _ := os.ReadFile(c.Path("taken"))
 		return string(taken) == "0\n"
@@ -115,7 +118,8 @@ func TestJobUsesOnlyTheGPUItWasGiven(t *testing.T) {
 	assert.Contains(t, result.Provenance.Effective["engine"], "[/dev/dri/renderD129]")
 
 	refused := c.submit("ref", "--wait", "--json", "--gres=none").Exits(3).Record().Results[0]
-	log, err := os.ReadFile(c.Getenv("HOME") + regexp.MustCompile(`~(/.*\.log)`).FindStringSubmatch(refused.Problem.Next)[1])
+	log, err := os.ReadFile(c.Getenv("HOME") +
+		regexp.MustCompile(`~(/.*\.log)`).FindStringSubmatch(refused.Problem.Next)[1])
 	require.NoError(t, err)
 	assert.Contains(t, string(log), "named no GPU")
 }
@@ -126,7 +130,8 @@ func TestFailedParentLeavesNothingPending(t *testing.T) {
 	c.Add(halogentest.Candidate, standin.Weights{Noise: 0.3, BadChecksum: true})
 	first := c.submit("--wait", "--json").Exits(1).Record()
 	assert.Equal(t, map[string]string{
-		"verify base": "ok", "verify tuned": "failed", "ref base": "error", "cand tuned": "skipped", "niah base": "ok", "niah tuned": "ok",
+		"verify base": "ok", "verify tuned": "failed", "ref base": "error", "cand tuned": "skipped", "niah base": "ok",
+		"niah tuned":   "ok",
 		"replies base": "ok", "replies tuned": "ok",
 	}, outcomes(first))
 	assert.Empty(t, c.queue("%i"))
@@ -204,7 +209,8 @@ func TestDryRunNeedsNeitherSlurmNorPodman(t *testing.T) {
 	lines := h.Census("submit", "--dry-run", "-p", "gpus", "-t", "1:00", "-A", "lab").Exits(0).Stdout
 	assert.Equal(t, 9, strings.Count(lines, " --partition=gpus --time=1:00 --account=lab "))
 
-	brief := regexp.MustCompile(`(?m)^sbatch .*--account=lab |--kill-on-invalid-dep=yes |--wrap=exec \S+ |/\S+/slurm/[\w-]+ ?|['\\]`)
+	brief := regexp.MustCompile(
+		`(?m)^sbatch .*--account=lab |--kill-on-invalid-dep=yes |--wrap=exec \S+ |/\S+/slurm/[\w-]+ ?|['\\]`)
 	assert.Equal(t, `# JOB1: verify a
 slurm-job verify --only=a
 # JOB2: verify b c

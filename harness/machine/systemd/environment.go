@@ -12,8 +12,9 @@ import (
 
 var (
 	// settingNames say where census and podman find things. They stand in the unit for all to read.
-	settingNames = regexp.MustCompile(`^(PATH|HOME|XDG_(CACHE|CONFIG|DATA|STATE)_HOME|CONTAINERS_\w+|REGISTRY_AUTH_FILE|` +
-		`STORAGE_(DRIVER|OPTS)|PODMAN_\w+|HF_(HOME|HUB_CACHE|HUB_OFFLINE|TOKEN_PATH)|SSL_CERT_(FILE|DIR)|DBUS_SYSTEM_BUS_ADDRESS)$`)
+	settingNames = regexp.MustCompile(
+		`^(PATH|HOME|XDG_(CACHE|CONFIG|DATA|STATE)_HOME|CONTAINERS_\w+|REGISTRY_AUTH_FILE|` +
+			`STORAGE_(DRIVER|OPTS)|PODMAN_\w+|HF_(HOME|HUB_CACHE|HUB_OFFLINE|TOKEN_PATH)|SSL_CERT_(FILE|DIR)|DBUS_SYSTEM_BUS_ADDRESS)$`)
 	// privateNames hold a token, or an address that may have a password in it.
 	privateNames = regexp.MustCompile(`^(HF_TOKEN|HF_ENDPOINT|CONTAINER_HOST|CENSUS_\w+|(?i:(https?|all|no)_proxy))$`)
 	// unitNames are systemd's to set, or mean something only in the shell that set them.

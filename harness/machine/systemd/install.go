@@ -28,16 +28,17 @@ func (u *Units) Install(ctx context.Context) error {
 	if err := stopAll(ctx, managers{u.Scope: m}, []unitID{{u.Scope, u.timerUnit()}}); err != nil {
 		return err
 	}
-	err = errors.Join(
-		os.RemoveAll(u.stampFile()),
+	err = errors.Join(os.RemoveAll(u.stampFile()),
 		store.WriteFile(u.path(u.envFile()), []byte(u.env.privateFile()), store.Private),
 		store.WriteFile(u.path(u.Service()), []byte(u.serviceText()), store.Public),
 		store.WriteFile(u.path(u.timerUnit()), []byte(u.timerText()), store.Public))
 	if err != nil {
 		return err
 	}
-	// Given paths, systemd also links units that lie outside its search path, as when only the shell sets XDG_CONFIG_HOME.
-	if _, _, err := m.EnableUnitFilesContext(ctx, []string{u.path(u.Service()), u.path(u.timerUnit())}, false, true); err != nil {
+	// Given paths, systemd also links units that lie outside its search path, as when only the
+	// shell sets XDG_CONFIG_HOME.
+	if _, _, err := m.EnableUnitFilesContext(ctx, []string{u.path(u.Service()), u.path(u.timerUnit())}, false,
+		true); err != nil {
 		return fmt.Errorf("enable %s: %w", u.timerUnit(), err)
 	}
 	if err := m.ReloadContext(ctx); err != nil {
@@ -45,14 +46,16 @@ func (u *Units) Install(ctx context.Context) error {
 	}
 	result, err := m.run(ctx, u.timerUnit())
 	if err == nil && result != jobDone {
-		return fmt.Errorf("%s did not start (%s); see `%s`", u.timerUnit(), result, u.Scope.command("systemctl", "status "+u.timerUnit()))
+		return fmt.Errorf("%s did not start (%s); see `%s`",
+			u.timerUnit(), result, u.Scope.command("systemctl", "status "+u.timerUnit()))
 	}
 	return err
 }
 
 func (t Timer) connectToChange(ctx context.Context) (manager, error) {
 	if t.Scope == System && os.Geteuid() != 0 {
-		return manager{}, errors.New("only root can change system units; use sudo, or leave out --system for a timer of your own")
+		return manager{}, errors.New(
+			"only root can change system units; use sudo, or leave out --system for a timer of your own")
 	}
 	m, err := connect(ctx, t.Scope)
 	if err != nil && t.Scope == User {
@@ -61,7 +64,8 @@ func (t Timer) connectToChange(ctx context.Context) (manager, error) {
 	return m, err
 }
 
-// Check runs `census doctor` in a unit, where groups and limits are the manager's and not the shell's. Call it after Install.
+// Check runs `census doctor` in a unit, where groups and limits are the manager's and not the shell's.
+// Call it after Install.
 func (u *Units) Check(ctx context.Context) (findings string, healthy bool, err error) {
 	// The connection must outlast ctx, to take the unit away again.
 	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkLimit+time.Minute)
@@ -77,7 +81,8 @@ func (u *Units) Check(ctx context.Context) (findings string, healthy bool, err e
 		_, _ = m.stop(lasting, name)
 		err = errors.Join(err, u.uninstall(lasting, m, []string{name}, output))
 	}()
-	err = errors.Join(store.WriteFile(output, nil, store.Private), store.WriteFile(u.path(name), []byte(u.checkText(output)), store.Public))
+	err = errors.Join(store.WriteFile(output, nil, store.Private),
+		store.WriteFile(u.path(name), []byte(u.checkText(output)), store.Public))
 	if err != nil {
 		return "", false, err
 	}
@@ -92,7 +97,8 @@ func (u *Units) Check(ctx context.Context) (findings string, healthy bool, err e
 	}
 	said, err := os.ReadFile(output)
 	if len(said) == 0 && result != jobDone {
-		said = fmt.Appendf(nil, "systemd could not run %s; see `%s`", u.program, u.Scope.command("journalctl", "-u "+name))
+		said = fmt.Appendf(nil, "systemd could not run %s; see `%s`",
+			u.program, u.Scope.command("journalctl", "-u "+name))
 	}
 	return strings.TrimSpace(string(said)), result == jobDone, err
 }
@@ -107,7 +113,8 @@ func (t Timer) Remove(ctx context.Context) error {
 	if err := t.requireInstalled(ctx, m); err != nil {
 		return err
 	}
-	if err := stopAll(ctx, managers{t.Scope: m}, []unitID{{t.Scope, t.timerUnit()}, {t.Scope, t.Service()}}); err != nil {
+	if err := stopAll(ctx, managers{t.Scope: m},
+		[]unitID{{t.Scope, t.timerUnit()}, {t.Scope, t.Service()}}); err != nil {
 		return err
 	}
 	return t.uninstall(ctx, m, []string{t.timerUnit(), t.Service()}, t.path(t.envFile()), t.stampFile())

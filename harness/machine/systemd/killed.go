@@ -12,6 +12,7 @@ func Killed() error {
 	if signal == "ABRT" {
 		return nil // a crash, which the run's own watcher reports
 	}
-	return fmt.Errorf("the run was killed by SIG%s; finished results are kept, and `journalctl -k` shows whether the host ran out of memory",
+	return fmt.Errorf("the run was killed by SIG%s; finished results are kept, "+
+		"and `journalctl -k` shows whether the host ran out of memory",
 		signal)
 }

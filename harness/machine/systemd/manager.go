@@ -126,7 +126,8 @@ const polkitRule = `polkit.addRule(function(action, subject) {
 // withPolkitRule adds the way out where polkit said no. The rule covers every system unit given.
 func withPolkitRule(err error, units []unitID) error {
 	reply, _ := errors.AsType[bus.Error](err)
-	if reply.Name != "org.freedesktop.DBus.Error.AccessDenied" && reply.Name != "org.freedesktop.DBus.Error.InteractiveAuthorizationRequired" {
+	if reply.Name != "org.freedesktop.DBus.Error.AccessDenied" &&
+		reply.Name != "org.freedesktop.DBus.Error.InteractiveAuthorizationRequired" {
 		return err
 	}
 	var names []string

@@ -98,7 +98,8 @@ func stopAll(ctx context.Context, ms managers, units []unitID) error {
 			return err
 		}
 		if result != jobDone {
-			return fmt.Errorf("%s did not stop (%s); see `%s`", u.name, result, u.scope.command("systemctl", "status "+u.name))
+			return fmt.Errorf("%s did not stop (%s); see `%s`",
+				u.name, result, u.scope.command("systemctl", "status "+u.name))
 		}
 	}
 	return nil
@@ -127,7 +128,8 @@ func (p *Paused) Resume(ctx context.Context) error {
 			return err
 		})
 		if err != nil {
-			errs = append(errs, fmt.Errorf("%s is still stopped; run `%s`: %w", u.name, u.scope.command("systemctl", "start "+u.name), err))
+			errs = append(errs, fmt.Errorf("%s is still stopped; run `%s`: %w",
+				u.name, u.scope.command("systemctl", "start "+u.name), err))
 		}
 	}
 
@@ -139,7 +141,8 @@ func (p *Paused) Resume(ctx context.Context) error {
 		}
 		// A start is cancelled when the next census stops the unit, having noted it afresh.
 		if result, err := starts[u].wait(watch); err == nil && result != jobDone && result != "canceled" {
-			errs = append(errs, fmt.Errorf("%s did not start again (%s); see `%s`", u.name, result, u.scope.command("journalctl", "-u "+u.name)))
+			errs = append(errs, fmt.Errorf("%s did not start again (%s); see `%s`",
+				u.name, result, u.scope.command("journalctl", "-u "+u.name)))
 		}
 	}
 	return errors.Join(errs...)

@@ -61,7 +61,9 @@ func TestOnlyWhatRanIsStartedAgain(t *testing.T) {
 	m := boot(t)
 	m.AddUnit("idle.service", sleeper)
 	m.AddUnit("proxy.service", "[Unit]\nRequires=serve.service\n"+sleeper)
-	m.AddUnit("loading.service", "[Service]\nType=notify\nExecStart=sh -c 'test -e %t/loaded && systemd-notify --ready; sleep 600'\nNotifyAccess=all\n")
+	m.AddUnit("loading.service",
+		"[Service]\nType=notify\nExecStart=sh -c 'test -e %t/loaded && systemd-notify --ready; sleep 600'\n"+
+			"NotifyAccess=all\n")
 	m.Systemctl("start", "--no-block", "loading")
 	m.Systemctl("start", "proxy")
 
@@ -72,7 +74,9 @@ func TestOnlyWhatRanIsStartedAgain(t *testing.T) {
 	}
 	m.Run("touch", filepath.Join(m.Getenv("XDG_RUNTIME_DIR"), "loaded")).Exits(0)
 	require.NoError(t, end("resume"))
-	for unit, want := range map[string]string{"serve": "active", "proxy": "active", "loading": "active", "idle": "inactive"} {
+	for unit, want := range map[string]string{
+		"serve": "active", "proxy": "active", "loading": "active", "idle": "inactive",
+	} {
 		assert.Equal(t, want, state(m.Host, unit), unit)
 	}
 }
@@ -97,7 +101,8 @@ func TestUnitIsNotStoppedWithoutANote(t *testing.T) {
 
 func TestLastOfTwoCensusesStartsTheUnit(t *testing.T) {
 	m := boot(t)
-	m.Run("ln", "-s", "serve.service", filepath.Join(m.Getenv("XDG_CONFIG_HOME"), "systemd/user/alias.service")).Exits(0)
+	m.Run("ln", "-s", "serve.service", filepath.Join(m.Getenv("XDG_CONFIG_HOME"), "systemd/user/alias.service")).
+		Exits(0)
 	m.Systemctl("daemon-reload")
 	for _, how := range []string{"resume", "die"} {
 		_, endFirst := m.pause("serve")
@@ -137,7 +142,8 @@ func TestFailedStartIsReported(t *testing.T) {
 	m := boot(t)
 	m.AddUnit("once.service", sleeper+"ExecStartPre=mkdir %t/once\n")
 	m.Systemctl("start", "once")
-	assert.Contains(t, m.Run(m.pauser, "once", "serve").Exits(1).Stderr, "once.service did not start again (failed); see `journalctl --user -u once.service`")
+	assert.Contains(t, m.Run(m.pauser, "once", "serve").Exits(1).Stderr,
+		"once.service did not start again (failed); see `journalctl --user -u once.service`")
 	assert.Equal(t, "active", state(m.Host, "serve"))
 }
 

@@ -56,12 +56,15 @@ func ownPath() (string, error) {
 // validate refuses what no quoting would get past systemd.
 func (u *Units) validate() error {
 	if strings.ContainsAny(u.program, `"'\`) {
-		return fmt.Errorf("systemd runs no program with a quote or a backslash in its path, as %q has; install census elsewhere", u.program)
+		return fmt.Errorf(
+			"systemd runs no program with a quote or a backslash in its path, as %q has; install census elsewhere",
+			u.program)
 	}
 	if strings.HasPrefix(u.program, filepath.Join(os.TempDir(), "go-build")) {
 		return errors.New("this census is a temporary file of `go run`; install it with `go install`, and run that")
 	}
-	for _, text := range slices.Concat([]string{u.program, u.Config, u.dir, u.calendar}, u.stages, slices.Collect(maps.Values(u.env.settings))) {
+	for _, text := range slices.Concat([]string{u.program, u.Config, u.dir, u.calendar}, u.stages,
+		slices.Collect(maps.Values(u.env.settings))) {
 		if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
 			return fmt.Errorf("%q cannot stand in a unit file; use UTF-8 without control characters", text)
 		}
@@ -79,7 +82,8 @@ func checkCalendar(ctx context.Context, calendar string) error {
 	output, err := analyze.CombinedOutput()
 	switch {
 	case errors.As(err, new(*exec.ExitError)):
-		return fmt.Errorf("--on: %s; write a time such as 03:00, or 'Sat *-*-* 02:30'", strings.TrimSpace(string(output)))
+		return fmt.Errorf("--on: %s; write a time such as 03:00, or 'Sat *-*-* 02:30'",
+			strings.TrimSpace(string(output)))
 	case err != nil:
 		return fmt.Errorf("timers need systemd: %w", err)
 	case strings.Contains(string(output), "Next elapse: never"):

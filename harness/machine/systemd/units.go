@@ -74,7 +74,8 @@ func (ms managers) find(ctx context.Context, names []string) ([]unitID, error) {
 
 // withType reads a bare name as a service, as systemctl does.
 func withType(name string) string {
-	if slices.Contains([]string{".service", ".socket", ".target", ".timer", ".path", ".slice", ".scope"}, path.Ext(name)) {
+	if slices.Contains([]string{".service", ".socket", ".target", ".timer", ".path", ".slice", ".scope"},
+		path.Ext(name)) {
 		return name
 	}
 	return name + ".service"
@@ -91,7 +92,8 @@ func running(status dbus.UnitStatus) bool {
 	return slices.Contains([]string{"active", "activating", "reloading", "refreshing"}, status.ActiveState)
 }
 
-// withDependants adds the units that systemd would stop along with these. Starting these again would not bring them back.
+// withDependants adds the units that systemd would stop along with these.
+// Starting these again would not bring them back.
 func (ms managers) withDependants(ctx context.Context, named []unitID) ([]unitID, error) {
 	var all []unitID
 	for queue := slices.Clone(named); len(queue) > 0; queue = queue[1:] {
@@ -105,7 +107,8 @@ func (ms managers) withDependants(ctx context.Context, named []unitID) ([]unitID
 			return nil, fmt.Errorf("ask systemd about %s: %w", u.name, err)
 		}
 		if properties["Transient"] == true && slices.Contains(named, u) {
-			return nil, fmt.Errorf("stop_units: %s is transient, so it could not be started again; give it a unit file", u.name)
+			return nil, fmt.Errorf("stop_units: %s is transient, so it could not be started again; give it a unit file",
+				u.name)
 		}
 		for _, relation := range []string{"RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo"} {
 			names, _ := properties[relation].([]string)

@@ -115,14 +115,10 @@ func (m *Mixture) write(ctx context.Context, index int) (err error) {
 	}()
 	var table []gguf.Tensor
 	if s.held.tensor != nil {
-		table = append(
-			table,
-			gguf.Tensor{Name: s.name, Shape: s.held.tensor.Shape, Type: m.candidate.library.KindOf(s.held.as)},
-		)
+		table = append(table,
+			gguf.Tensor{Name: s.name, Shape: s.held.tensor.Shape, Type: m.candidate.library.KindOf(s.held.as)})
 	}
-	if _, err := file.Write(
-		gguf.ShardStart(gguf.Metadata{}, index+2, len(m.paths), table...),
-	); err != nil ||
+	if _, err := file.Write(gguf.ShardStart(gguf.Metadata{}, index+2, len(m.paths), table...)); err != nil ||
 		table == nil {
 		return err
 	}

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"census/harness/model"
-
 	"census/harness/evidence"
+	"census/harness/model"
 )
 
 // Question is what only an engine can say of a difference.
@@ -36,11 +35,13 @@ const EffectArithmetic = "changes what the model computes"
 // These lists name the keys that need not be a fault. Any other key is one, whatever the architecture.
 var (
 	// harmlessKeys are names, credits, quantisation records and ids that generation never uses.
-	harmlessKeys = regexp.MustCompile(`^(general|quantize|imatrix)\.|^tokenizer\.(ggml\.(padding|mask|cls)_token_id|huggingface\.json)$`)
+	harmlessKeys = regexp.MustCompile(
+		`^(general|quantize|imatrix)\.|^tokenizer\.(ggml\.(padding|mask|cls)_token_id|huggingface\.json)$`)
 	// notableKeys change defaults or optional features, and no prediction.
 	notableKeys = regexp.MustCompile(`^general\.sampling\.|\.nextn_predict_layers$`)
 	// promptKeys act only on the tokens of a prompt and on where a turn ends, which an engine can show.
-	promptKeys = regexp.MustCompile(`^tokenizer\.(chat_template|ggml\.(\w+_token_id|add_\w+|remove_extra_whitespaces|token_type)$)`)
+	promptKeys = regexp.MustCompile(
+		`^tokenizer\.(chat_template|ggml\.(\w+_token_id|add_\w+|remove_extra_whitespaces|token_type)$)`)
 	// llama.cpp strips the space after special tokens in a model that has this in its name.
 	phi3Name = regexp.MustCompile(`(?i)phi-?3`)
 )
@@ -48,11 +49,13 @@ var (
 // CompareSettings lists, in order of key, where a candidate's settings depart from the reference's.
 func CompareSettings(reference, candidate Metadata) (differences []Difference) {
 	c := comparer{reference, candidate, reference.effective(), candidate.effective()}
-	keys := slices.Concat(slices.Collect(maps.Keys(c.referenceEffective)), slices.Collect(maps.Keys(c.candidateEffective)),
+	keys := slices.Concat(slices.Collect(maps.Keys(c.referenceEffective)),
+		slices.Collect(maps.Keys(c.candidateEffective)),
 		slices.Collect(maps.Keys(reference)), slices.Collect(maps.Keys(candidate)))
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 		sameAsWritten := reference[key].equals(candidate[key])
-		if sameAsWritten && (c.referenceEffective[key].equals(c.candidateEffective[key]) || c.followsAnother(key)) || c.ofOtherArchitecture(key) {
+		if sameAsWritten && (c.referenceEffective[key].equals(c.candidateEffective[key]) || c.followsAnother(key)) ||
+			c.ofOtherArchitecture(key) {
 			continue
 		}
 		difference := Difference{Difference: evidence.Difference{

@@ -17,9 +17,11 @@ func TestCompareSettings(t *testing.T) {
 	type keys = map[string]any
 	settings := func(changes ...keys) Metadata {
 		values := keys{
-			KeyArchitecture: "x", "x.context_length": uint32(4096), "x.embedding_length": uint32(64), "x.block_count": uint32(2),
+			KeyArchitecture: "x", "x.context_length": uint32(4096), "x.embedding_length": uint32(64),
+			"x.block_count":          uint32(2),
 			"x.attention.head_count": uint32(2), "x.rope.freq_base": float32(5e5), keyTokenizer: "llama",
-			KeyTokens: []string{"a", "b"}, keyScores: []float32{0, -1}, keyTokenTypes: []int32{1, 3}, "rope_freqs.weight": []float32{1, 32},
+			KeyTokens: []string{"a", "b"}, keyScores: []float32{0, -1}, keyTokenTypes: []int32{1, 3},
+			"rope_freqs.weight": []float32{1, 32},
 		}
 		for _, change := range changes {
 			maps.Copy(values, change)
@@ -32,30 +34,75 @@ func TestCompareSettings(t *testing.T) {
 		// want has the differences that are not harmless.
 		want []string
 	}{
-		{keys{KeyName: "other", KeyFileType: uint32(7), "quantize.imatrix.file": "i", "tokenizer.ggml.padding_token_id": uint32(1), keyPre: "default"}, nil},
+		{
+			keys{
+				KeyName: "other", KeyFileType: uint32(7), "quantize.imatrix.file": "i",
+				"tokenizer.ggml.padding_token_id": uint32(1), keyPre: "default",
+			}, nil,
+		},
 		{keys{
-			"x.attention.head_count_kv": []uint32{2, 2}, "x.attention.key_length": uint32(32), "x.rope.dimension_count": int32(32),
-			"x.rope.scaling.type": "none", "x.rope.scaling.factor": float32(8), "x.vocab_size": uint32(2),
+			"x.attention.head_count_kv": []uint32{2, 2}, "x.attention.key_length": uint32(32),
+			"x.rope.dimension_count": int32(32),
+			"x.rope.scaling.type":    "none", "x.rope.scaling.factor": float32(8), "x.vocab_size": uint32(2),
 			"x.rope.scaling.original_context_length": uint32(4096),
 		}, nil},
-		{keys{"x.rope.freq_base": nil}, []string{"fault: x.rope.freq_base is unset (so 10000), and the reference's is 500000"}},
+		{
+			keys{"x.rope.freq_base": nil}, []string{
+				"fault: x.rope.freq_base is unset (so 10000), and the reference's is 500000",
+			},
+		},
 		{keys{"x.never.heard.of": true}, []string{"fault: x.never.heard.of is true, and the reference's is unset"}},
-		{keys{"x.rope.scale_linear": float32(2)}, []string{"fault: x.rope.scaling.factor is unset (so 2), and the reference's is unset (so 1)"}},
-		{keys{"x.attention.head_count": uint32(4)}, []string{"fault: x.attention.head_count is 4, and the reference's is 2"}},
-		{keys{"x.context_length": uint32(2048)}, []string{"fault: x.context_length is 2048, and the reference's is 4096"}},
-		{keys{"x.context_length": uint32(8192)}, []string{"notice: x.context_length is 8192, and the reference's is 4096"}},
-		{keys{"x.block_count": uint32(3), "x.nextn_predict_layers": uint32(1)}, []string{"notice: x.nextn_predict_layers is 1, and the reference's is unset"}},
-		{keys{"rope_freqs.weight": nil}, []string{"fault: rope_freqs.weight is unset, and the reference's is a list of 2"}},
-		{keys{"rope_freqs.weight": []float32{1, 1}}, []string{"fault: rope_freqs.weight is 1 at index 1, and the reference's is 32 at index 1"}},
+		{
+			keys{"x.rope.scale_linear": float32(2)}, []string{
+				"fault: x.rope.scaling.factor is unset (so 2), and the reference's is unset (so 1)",
+			},
+		},
+		{
+			keys{"x.attention.head_count": uint32(4)},
+			[]string{"fault: x.attention.head_count is 4, and the reference's is 2"},
+		},
+		{
+			keys{"x.context_length": uint32(2048)}, []string{
+				"fault: x.context_length is 2048, and the reference's is 4096",
+			},
+		},
+		{
+			keys{"x.context_length": uint32(8192)}, []string{
+				"notice: x.context_length is 8192, and the reference's is 4096",
+			},
+		},
+		{
+			keys{"x.block_count": uint32(3), "x.nextn_predict_layers": uint32(1)},
+			[]string{"notice: x.nextn_predict_layers is 1, and the reference's is unset"},
+		},
+		{
+			keys{"rope_freqs.weight": nil}, []string{
+				"fault: rope_freqs.weight is unset, and the reference's is a list of 2",
+			},
+		},
+		{
+			keys{"rope_freqs.weight": []float32{1, 1}},
+			[]string{"fault: rope_freqs.weight is 1 at index 1, and the reference's is 32 at index 1"},
+		},
 		{keys{"rope_freqs.weight": []float32{1, 32.0001}}, nil},
 		{
 			keys{"x.context_length": uint32(8192), "x.rope.scaling.original_context_length": uint32(4096)},
 			[]string{"notice: x.context_length is 8192, and the reference's is 4096"},
 		},
-		{keys{KeyArchitecture: "y", "y.block_count": uint32(9)}, []string{`fault: general.architecture is "y", and the reference's is "x"`}},
-		{keys{KeyTokens: []string{"a", "c"}}, []string{`fault: tokenizer.ggml.tokens is "c" at index 1, and the reference's is "b" at index 1`}},
 		{
-			keys{KeyTokens: []string{"a", "b", "<pad>"}, keyScores: []float32{0, -1, 0}, keyTokenTypes: []int32{1, 3, 3}, "x.vocab_size": uint32(3)},
+			keys{KeyArchitecture: "y", "y.block_count": uint32(9)},
+			[]string{`fault: general.architecture is "y", and the reference's is "x"`},
+		},
+		{
+			keys{KeyTokens: []string{"a", "c"}}, []string{
+				`fault: tokenizer.ggml.tokens is "c" at index 1, and the reference's is "b" at index 1`,
+			},
+		},
+		{
+			keys{
+				KeyTokens: []string{"a", "b", "<pad>"}, keyScores: []float32{0, -1, 0}, keyTokenTypes: []int32{1, 3, 3},
+				"x.vocab_size": uint32(3),
+			},
 			[]string{"notice: tokenizer.ggml.tokens is a list of 3, and the reference's is a list of 2"},
 		},
 	} {
@@ -73,8 +120,9 @@ func TestSettingsHoldTheRopeTableOfAnyShard(t *testing.T) {
 	var shards []string
 	for i, name := range []string{"other.weight", "rope_freqs.weight"} {
 		var file bytes.Buffer
-		require.NoError(t, Write(&file, MetadataOf(map[string]any{KeySplitNo: uint16(i)}), []Tensor{{Name: name, Shape: []int64{2}}},
-			func(int) ([]byte, error) { return binary.Append(nil, le, []float32{1, 8}) }))
+		require.NoError(t,
+			Write(&file, MetadataOf(map[string]any{KeySplitNo: uint16(i)}), []Tensor{{Name: name, Shape: []int64{2}}},
+				func(int) ([]byte, error) { return binary.Append(nil, le, []float32{1, 8}) }))
 		shards = append(shards, filepath.Join(t.TempDir(), "m.gguf"))
 		require.NoError(t, os.WriteFile(shards[i], file.Bytes(), 0o600))
 	}

@@ -26,12 +26,17 @@ func TestLlamaAgreesOnWhereEachTypeKeepsItsFloats(t *testing.T) {
 	require.NoError(t, err)
 
 	copyWith := func(tensorType gguf.TensorType, block []byte) (log string, err error) {
-		tensors := []gguf.Tensor{{Name: "output.weight", Type: tensorType, Shape: []int64{256, 32}}, {Name: "output_norm.weight", Shape: []int64{8}}}
+		tensors := []gguf.Tensor{
+			{Name: "output.weight", Type: tensorType, Shape: []int64{256, 32}},
+			{Name: "output_norm.weight", Shape: []int64{8}},
+		}
 		data := [][]byte{bytes.Repeat(block, int(tensorType.Bytes(256*32))/len(block)), make([]byte, 32)}
 		var out bytes.Buffer
-		require.NoError(t, gguf.Write(&out, header.Metadata, tensors, func(i int) ([]byte, error) { return data[i], nil }))
+		require.NoError(t,
+			gguf.Write(&out, header.Metadata, tensors, func(i int) ([]byte, error) { return data[i], nil }))
 		require.NoError(t, os.WriteFile(path, out.Bytes(), 0o600))
-		output, err := exec.CommandContext(t.Context(), quantize, path, filepath.Join(dir, "copy.gguf"), "COPY", "1").CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), quantize, path, filepath.Join(dir, "copy.gguf"), "COPY",
+			"1").CombinedOutput()
 		return string(output), err
 	}
 	for _, tensorType := range gguf.KnownTypes() {

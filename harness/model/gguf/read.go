@@ -61,7 +61,8 @@ func Read(source io.Reader, size int64) (*Header, error) {
 	header := &Header{Version: in.version(), Metadata: Metadata{}, FileBytes: in.size}
 	tensors, keys := in.uint64(), in.uint64()
 	if tensors > MaxTensors || keys > MaxKeys {
-		in.failf(ErrLimit, "it declares %d tensors and %d keys, where %d and %d are the most", tensors, keys, MaxTensors, MaxKeys)
+		in.failf(ErrLimit, "it declares %d tensors and %d keys, where %d and %d are the most",
+			tensors, keys, MaxTensors, MaxKeys)
 	}
 	in.expect(keys*pairBytes+tensors*rowBytes, 1)
 	for ; keys > 0 && in.err == nil; keys-- {
@@ -167,7 +168,8 @@ func (h *Header) sizeUnknownTypes() {
 	// Forks gave F8_E4M3's number to types with scales, which take more room.
 	takenByFork := slices.ContainsFunc(h.Tensors, func(tensor Tensor) bool {
 		next, _ := slices.BinarySearch(ends, tensor.Offset+1)
-		return tensor.Type == F8E4M3 && next < len(ends)-1 && ends[next]-tensor.Offset != padded(tensor.Bytes, h.Alignment)
+		return tensor.Type == F8E4M3 && next < len(ends)-1 &&
+			ends[next]-tensor.Offset != padded(tensor.Bytes, h.Alignment)
 	})
 	for i, tensor := range h.Tensors {
 		if takenByFork && tensor.Type == F8E4M3 {

@@ -56,8 +56,10 @@ func raw(fields ...any) []byte {
 }
 
 var everyKind = map[string]any{
-	"u8": uint8(200), "i8": int8(-100), "u16": uint16(60000), "i16": int16(-30000), "u32": uint32(4e9), "i32": int32(-2e9),
-	"u64": uint64(math.MaxUint64), "i64": int64(-1<<53 - 1), "f32": float32(0.1), "f64": 0.1, "yes": true, "text": " a\n",
+	"u8": uint8(200), "i8": int8(-100), "u16": uint16(60000), "i16": int16(-30000), "u32": uint32(4e9),
+	"i32": int32(-2e9),
+	"u64": uint64(math.MaxUint64), "i64": int64(-1<<53 - 1), "f32": float32(0.1), "f64": 0.1, "yes": true,
+	"text": " a\n",
 }
 
 func TestValuesKeepTheirExactTypes(t *testing.T) {
@@ -79,7 +81,8 @@ func TestValuesKeepTheirExactTypes(t *testing.T) {
 }
 
 func TestNestedArrays(t *testing.T) {
-	metadata := mustParse(t, file(t, map[string]any{"a": [][]string{{"\n", ""}, {}, {"  "}}, "b": []int32{-1, 2}})).Metadata
+	metadata := mustParse(t, file(t, map[string]any{"a": [][]string{{"\n", ""}, {}, {"  "}}, "b": []int32{-1, 2}})).
+		Metadata
 	assert.Equal(t, []any{[]any{"\n", ""}, []any{}, []any{"  "}}, metadata["a"].Any())
 	assert.Equal(t, []any{int32(-1), int32(2)}, metadata["b"].Any())
 }
@@ -172,7 +175,9 @@ func TestEveryCutIsCalledTruncated(t *testing.T) {
 
 func TestAFailedSourceIsNotABadFile(t *testing.T) {
 	content := file(t, everyKind)
-	for want, rest := range map[error]io.Reader{os.ErrPermission: iotest.ErrReader(os.ErrPermission), io.ErrUnexpectedEOF: &bytes.Buffer{}} {
+	for want, rest := range map[error]io.Reader{
+		os.ErrPermission: iotest.ErrReader(os.ErrPermission), io.ErrUnexpectedEOF: &bytes.Buffer{},
+	} {
 		_, err := Read(io.MultiReader(bytes.NewReader(content[:100]), rest), int64(len(content)))
 		assert.ErrorIs(t, err, want)
 		assert.NotErrorAs(t, err, new(*FormatError))
@@ -191,7 +196,8 @@ func sample(t testing.TB, vocabulary int) []byte {
 		tensors[i] = Tensor{Name: fmt.Sprintf("blk.%d.attn_q.weight", i), Shape: []int64{128, 32}}
 	}
 	return file(t, map[string]any{
-		KeyArchitecture: "qwen2", KeyTokens: tokens, "tokenizer.ggml.merges": merges, "tokenizer.ggml.token_type": make([]int32, vocabulary),
+		KeyArchitecture: "qwen2", KeyTokens: tokens, "tokenizer.ggml.merges": merges,
+		"tokenizer.ggml.token_type": make([]int32, vocabulary),
 	}, tensors...)
 }
 
@@ -225,7 +231,9 @@ func TestReadIsTheSameInPiecesOfAnySize(t *testing.T) {
 
 func TestTokenizerDigest(t *testing.T) {
 	digest := func(key string, value any) string {
-		values := map[string]any{KeyTokens: []string{"a", " "}, "tokenizer.ggml.merges": []string{"a a"}, "tokenizer.ggml.pre": "gpt-2"}
+		values := map[string]any{
+			KeyTokens: []string{"a", " "}, "tokenizer.ggml.merges": []string{"a a"}, "tokenizer.ggml.pre": "gpt-2",
+		}
 		values[key] = value
 		return MetadataOf(values).TokenizerDigest()
 	}
@@ -238,9 +246,13 @@ func TestTokenizerDigest(t *testing.T) {
 }
 
 func TestShardNames(t *testing.T) {
-	assert.Equal(t, []string{"d/é, x-00001-of-00002.gguf", "d/é, x-00002-of-00002.gguf"}, Shards("d/é, x-00002-of-00002.gguf"))
+	assert.Equal(t, []string{"d/é, x-00001-of-00002.gguf", "d/é, x-00002-of-00002.gguf"},
+		Shards("d/é, x-00002-of-00002.gguf"))
 	assert.Equal(t, "m-00001-of-00012.gguf", FirstShard("m-00011-of-00012.gguf"))
-	for _, whole := range []string{"m.gguf", "m-00000-of-00002.gguf", "m-00003-of-00002.gguf", "m-+0001-of-00002.gguf", "m-00001-of-00002.gguf.part"} {
+	for _, whole := range []string{
+		"m.gguf", "m-00000-of-00002.gguf", "m-00003-of-00002.gguf", "m-+0001-of-00002.gguf",
+		"m-00001-of-00002.gguf.part",
+	} {
 		assert.Equal(t, []string{whole}, Shards(whole))
 	}
 }
@@ -248,7 +260,9 @@ func TestShardNames(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(file(f, everyKind))
 	f.Add(file(f, map[string]any{KeyTokens: []string{"a", "bc"}, "n": [][]int8{{1}, {}}, KeyAlignment: uint32(2)},
-		Tensor{Name: "a", Type: 8, Shape: []int64{32, 2}}, Tensor{Name: "b", Type: 99, Bytes: 4}, Tensor{Name: "c", Type: F16, Shape: []int64{40}}))
+		Tensor{
+			Name: "a", Type: 8, Shape: []int64{32, 2},
+		}, Tensor{Name: "b", Type: 99, Bytes: 4}, Tensor{Name: "c", Type: F16, Shape: []int64{40}}))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		header, err := parse(content)
 		if err != nil {
@@ -285,7 +299,10 @@ func BenchmarkReadHeader(b *testing.B) {
 
 func TestAForksTypeUnderF8sNumberIsUnknown(t *testing.T) {
 	for bytesOfBlocks, want := range map[int]string{1024: "F8_E4M3", 1056: "type 43"} {
-		tensors := []Tensor{{Name: "a", Type: F8E4M3, Shape: []int64{1024}}, {Name: "b", Shape: []int64{8}, Offset: int64(bytesOfBlocks)}}
+		tensors := []Tensor{
+			{Name: "a", Type: F8E4M3, Shape: []int64{1024}},
+			{Name: "b", Shape: []int64{8}, Offset: int64(bytesOfBlocks)},
+		}
 		file := append(encodeHeader(Metadata{}, tensors), make([]byte, 2048)...)
 		header, err := Read(bytes.NewReader(file), int64(len(file)))
 		require.NoError(t, err)

@@ -108,7 +108,9 @@ func (l *layout) countNotFinite(blocks []byte) (count int64) {
 	return count
 }
 
-func countSet[Word uint8 | uint16 | uint32 | uint64](blocks []byte, f float, stride int64, load func([]byte) Word) (count int64) {
+func countSet[Word uint8 | uint16 | uint32 | uint64](
+	blocks []byte, f float, stride int64, load func([]byte) Word,
+) (count int64) {
 	exponent := Word(f.exponent)
 	for at := f.offset; at < int64(len(blocks)); at += stride {
 		if load(blocks[at:])&exponent == exponent {

@@ -57,10 +57,12 @@ func TestScanCountsEveryBadNumberInPiecesOfAnySize(t *testing.T) {
 			}
 		}
 		shape := []int64{layouts[tensorType].weights, blocks}
-		tensors = append(tensors, Tensor{Name: tensorType.String(), Type: tensorType, Shape: shape}, Tensor{Name: "sound", Type: tensorType, Shape: shape})
+		tensors = append(tensors, Tensor{Name: tensorType.String(), Type: tensorType, Shape: shape},
+			Tensor{Name: "sound", Type: tensorType, Shape: shape})
 		data = append(data, content, bytes.Repeat(sound, blocks))
 	}
-	tensors, data = append(tensors, Tensor{Name: "unknown", Type: 200, Bytes: 64}), append(data, bytes.Repeat([]byte{0xff}, 64))
+	tensors = append(tensors, Tensor{Name: "unknown", Type: 200, Bytes: 64})
+	data = append(data, bytes.Repeat([]byte{0xff}, 64))
 	var out bytes.Buffer
 	require.NoError(t, Write(&out, nil, tensors, func(i int) ([]byte, error) { return data[i], nil }))
 

@@ -262,7 +262,8 @@ func SettingsToKeep(files []model.File) (model.Settings, error) {
 	}
 	// What is kept is shared, and a quantiser notes where its importance matrix lay.
 	for key, value := range metadata {
-		if text, _ := value.Text(); harmlessKeys.MatchString(key) && (path.IsAbs(text) || strings.HasPrefix(text, "~/")) {
+		if text, _ := value.Text(); harmlessKeys.MatchString(key) &&
+			(path.IsAbs(text) || strings.HasPrefix(text, "~/")) {
 			metadata[key] = ValueOf(path.Base(text))
 		}
 	}

@@ -9,10 +9,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"census/harness/evidence"
-
 	"golang.org/x/sync/errgroup"
 
+	"census/harness/evidence"
 	"census/harness/model"
 )
 
@@ -21,7 +20,8 @@ const VerifierName = "gguf/1"
 
 // Verifier checks GGUF files. The zero value is ready, and safe for concurrent use.
 type Verifier struct {
-	// ReadForeign, if set, reads the header of another format whose tensors have ggml's layouts. Such files go to VerifyData.
+	// ReadForeign, if set, reads the header of another format whose tensors have ggml's layouts.
+	// Such files go to VerifyData.
 	ReadForeign func(path string) (*Header, error)
 	// scans holds a finished *scan by path, until Verify takes it.
 	scans sync.Map
@@ -39,7 +39,8 @@ type scan struct {
 	keep func(*scan)
 }
 
-// Scan returns a sink for a whole file that is being read anyway. Once the sink is closed, Verify does not read that file.
+// Scan returns a sink for a whole file that is being read anyway.
+// Once the sink is closed, Verify does not read that file.
 func (v *Verifier) Scan(path string) io.WriteCloser {
 	return &scan{path: path, readForeign: v.ReadForeign, keep: func(done *scan) { v.scans.Store(path, done) }}
 }
@@ -95,7 +96,9 @@ func (s *scan) read(ctx context.Context, advance func(bytes int64)) error {
 }
 
 // Verify returns a bad checkpoint as failed checks. The error is for a check that could not be made.
-func (v *Verifier) Verify(ctx context.Context, files []model.File, progress model.Progress) (model.Verification, error) {
+func (v *Verifier) Verify(
+	ctx context.Context, files []model.File, progress model.Progress,
+) (model.Verification, error) {
 	scans, err := v.scanAll(ctx, files, progress)
 	if err != nil {
 		return model.Verification{}, err
@@ -105,7 +108,9 @@ func (v *Verifier) Verify(ctx context.Context, files []model.File, progress mode
 
 // VerifyData makes the checks that hold for any format: of the headers, the lengths and the weights.
 // whole reports whether every header could be read.
-func (v *Verifier) VerifyData(ctx context.Context, files []model.File, progress model.Progress) (_ model.Verification, whole bool, _ error) {
+func (v *Verifier) VerifyData(
+	ctx context.Context, files []model.File, progress model.Progress,
+) (_ model.Verification, whole bool, _ error) {
 	scans, err := v.scanAll(ctx, files, progress)
 	if err != nil {
 		return model.Verification{}, false, err
@@ -114,7 +119,8 @@ func (v *Verifier) VerifyData(ctx context.Context, files []model.File, progress 
 	s.count = len(scans)
 	zeros := s.zeros()
 	return model.Verification{Zeros: zeros, Checks: []evidence.Check{
-		s.checkReadable().Check("header"), s.checkLengths().Check("length"), s.checkWeights().Check("finite weights"), model.Check(zeros),
+		s.checkReadable().Check("header"), s.checkLengths().Check("length"), s.checkWeights().Check("finite weights"),
+		model.Check(zeros),
 	}}, s.whole(), nil
 }
 

@@ -45,8 +45,9 @@ func checkScans(scans map[string]*scan) model.Verification {
 	}
 	totals, _ := Sum(s.headers()...)
 	return model.Verification{Checks: checks, Zeros: zeros, Model: &evidence.Model{
-		Architecture: s.shards[0].Metadata.Architecture(), Parameters: totals.Parameters, BitsPerWeight: totals.BitsPerWeight(),
-		Recipe: recipeOf(s.headers()),
+		Architecture: s.shards[0].Metadata.Architecture(), Parameters: totals.Parameters,
+		BitsPerWeight: totals.BitsPerWeight(),
+		Recipe:        recipeOf(s.headers()),
 	}}
 }
 
@@ -74,7 +75,8 @@ func (s split) zeros() []evidence.Zeros {
 	var tensors []model.Tensor
 	for _, shard := range s.shards {
 		for _, tensor := range shard.Tensors {
-			tensors = append(tensors, model.Tensor{Name: tensor.Name, Dimensions: len(tensor.Shape), Zeros: shard.weights.Zeros[tensor.Name]})
+			tensors = append(tensors,
+				model.Tensor{Name: tensor.Name, Dimensions: len(tensor.Shape), Zeros: shard.weights.Zeros[tensor.Name]})
 		}
 	}
 	return model.Zeros(tensors)
@@ -123,7 +125,8 @@ func (s split) checkShards() model.Findings {
 		count, _ := shard.Metadata[KeySplitCount].Int()
 		count = max(count, 1)
 		if index+1 != int64(shard.number) || count != int64(s.count) && s.broken[1] == nil {
-			f.Add(evidence.Fail, "%s calls itself shard %d of %d, not %d of %d", s.name(shard.number), index+1, count, shard.number, s.count)
+			f.Add(evidence.Fail, "%s calls itself shard %d of %d, not %d of %d", s.name(shard.number), index+1, count,
+				shard.number, s.count)
 		}
 	}
 	if s.whole() && s.count > 1 {
@@ -174,7 +177,8 @@ func (s split) checkWeights() model.Findings {
 	f := model.Findings{}
 	for _, shard := range s.shards {
 		for _, tensor := range shard.weights.Spoiled {
-			f.Add(evidence.Fail, "tensor %.80q (%s) has NaN or infinity in %d of its numbers", tensor.Name, tensor.Type, tensor.Count)
+			f.Add(evidence.Fail, "tensor %.80q (%s) has NaN or infinity in %d of its numbers",
+				tensor.Name, tensor.Type, tensor.Count)
 		}
 		if shard.FileBytes < shard.End() {
 			f.Add(evidence.Unchecked, "%s is cut short", s.name(shard.number))
@@ -183,7 +187,8 @@ func (s split) checkWeights() model.Findings {
 	_, byType := Sum(s.headers()...)
 	for _, tensorType := range slices.Sorted(maps.Keys(byType)) {
 		if !tensorType.Known() {
-			f.Add(evidence.Unchecked, "census does not know %s (%d of the tensors)", tensorType, byType[tensorType].Tensors)
+			f.Add(evidence.Unchecked, "census does not know %s (%d of the tensors)",
+				tensorType, byType[tensorType].Tensors)
 		}
 	}
 	return f

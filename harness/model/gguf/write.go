@@ -33,7 +33,8 @@ func Write(out io.Writer, metadata Metadata, tensors []Tensor, data func(index i
 			return fmt.Errorf("tensor %s: %w", tensor.Name, err)
 		}
 		if int64(len(content)) != tensor.Bytes {
-			return fmt.Errorf("tensor %s has %d bytes, and its shape calls for %d", tensor.Name, len(content), tensor.Bytes)
+			return fmt.Errorf("tensor %s has %d bytes, and its shape calls for %d",
+				tensor.Name, len(content), tensor.Bytes)
 		}
 		if err := writePadded(out, content, alignment); err != nil {
 			return err

@@ -34,7 +34,8 @@ func TestScanFindsZerosInPiecesOfAnySize(t *testing.T) {
 		}
 		var tensors []Tensor
 		for name := range tests {
-			tensors = append(tensors, Tensor{Name: name, Type: tensorType, Shape: []int64{rowWeights, rows}, Bytes: int64(len(sound))})
+			tensors = append(tensors,
+				Tensor{Name: name, Type: tensorType, Shape: []int64{rowWeights, rows}, Bytes: int64(len(sound))})
 		}
 		var file bytes.Buffer
 		require.NoError(t, Write(&file, nil, tensors, func(i int) ([]byte, error) {

@@ -61,7 +61,8 @@ func WantsVision(knobs map[string]string) bool {
 // OverlayName is the file whose tensors replace those of the weights whenever it exists.
 func OverlayName(weights string) string { return strings.TrimSuffix(weights, ".hgn") + ".overlay.hgn" }
 
-// Sidecars names the files that the engine picks up if they lie beside weights of this name. The folder "tokenizer" is the other such thing.
+// Sidecars names the files that the engine picks up if they lie beside weights of this name.
+// The folder "tokenizer" is the other such thing.
 func Sidecars(weights string) []string {
 	if filepath.Ext(weights) == ".gguf" {
 		return []string{HeadName, OverlayName(weights)}
@@ -75,7 +76,8 @@ func Sidecars(weights string) []string {
 // Companion reports whether a file of this name goes with a checkpoint and is not one itself.
 func Companion(name string) bool {
 	return slices.Contains([]string{TableName, HeadName, VisionName, Vision27BName}, name) ||
-		strings.HasPrefix(name, "qwen38-flash-next-drafter-") || strings.Contains(name, ".overlay") && filepath.Ext(name) == ".hgn"
+		strings.HasPrefix(name, "qwen38-flash-next-drafter-") ||
+		strings.Contains(name, ".overlay") && filepath.Ext(name) == ".hgn"
 }
 
 // IsCompanionID is Companion for a file that has been renamed, by its model id.

@@ -25,12 +25,10 @@ var (
 	)
 	// notableKeys change defaults, other modalities or how the weights are found, and no prediction that KL would miss.
 	notableKeys = regexp.MustCompile(
-		`^generation_config\.|^config\.(architectures$|auto_map|tie_word_embeddings$|(vision|audio)_config|num_nextn)`,
-	)
+		`^generation_config\.|^config\.(architectures$|auto_map|tie_word_embeddings$|(vision|audio)_config|num_nextn)`)
 	// promptKeys act only on the tokens of a prompt and on where a turn ends, which an engine can show.
 	promptKeys = regexp.MustCompile(
-		`^(tokenizer|tokenizer_config|special_tokens_map)\.|^(generation_)?config\.eos_token_id$`,
-	)
+		`^(tokenizer|tokenizer_config|special_tokens_map)\.|^(generation_)?config\.eos_token_id$`)
 )
 
 // CompareSettings lists, in order of key, where a candidate's files depart from the reference's as they are written.
@@ -56,7 +54,8 @@ func CompareSettings(reference, candidate Settings) (differences []gguf.Differen
 		case notableKeys.MatchString(key):
 			difference.Severity = evidence.Notable
 		default:
-			difference.Severity, difference.Effect, difference.Question = evidence.Breaking, gguf.EffectArithmetic, gguf.IsRead
+			difference.Severity, difference.Effect, difference.Question = evidence.Breaking, gguf.EffectArithmetic,
+				gguf.IsRead
 		}
 		differences = append(differences, difference)
 	}
@@ -72,7 +71,8 @@ func mayChangeTokens(difference evidence.Difference) gguf.Difference {
 	return gguf.Difference{Difference: difference, Question: gguf.ChangesTokens}
 }
 
-// modelOptions is the tokenizer's model without its defaults, and without the pieces and merges that are compared apart.
+// modelOptions is the tokenizer's model without its defaults, and without the pieces and merges
+// that are compared apart.
 func (s Settings) modelOptions() json.RawMessage {
 	var options map[string]any
 	_ = json.Unmarshal(s[keyTokenizerModel], &options) // without a tokenizer there are none
@@ -130,10 +130,8 @@ func CompareConfigs(reference, candidate Config) (differences []evidence.Differe
 		difference.Severity, difference.Effect = evidence.Breaking, gguf.EffectArithmetic
 		switch {
 		case slices.Contains(contextKeys, name):
-			difference.Severity, difference.Effect = model.WeighContext(
-				int64(reference.Number(name)),
-				int64(candidate.Number(name)),
-			)
+			difference.Severity, difference.Effect = model.WeighContext(int64(reference.Number(name)),
+				int64(candidate.Number(name)))
 		case (theirs == nil || own == nil) && !mattersAlone.MatchString(name):
 			difference.Severity, difference.Effect = evidence.Notable, ""
 		}

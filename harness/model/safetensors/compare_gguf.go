@@ -84,13 +84,8 @@ func (c *crossing) compareNumbers() {
 			continue
 		}
 		spell := func(number float64) string { return string(mustJSON(float32(number))) }
-		difference := c.fault(
-			"config."+name,
-			prefix+setting.gguf,
-			spell(ofFolder),
-			spell(ofFile),
-			gguf.EffectArithmetic,
-		)
+		difference := c.fault("config."+name, prefix+setting.gguf, spell(ofFolder), spell(ofFile),
+			gguf.EffectArithmetic)
 		if setting.gguf == "context_length" {
 			difference.Severity, difference.Effect = model.WeighContext(sides(c, int64(ofFolder), int64(ofFile)))
 		}
@@ -112,17 +107,10 @@ func (c *crossing) compareScaling() {
 	case ofFile == "" || ofFile == "none":
 		ofFile = "default"
 	}
-	if factor, _ := c.file.Arch(
-		"rope.scaling.factor",
-	).Float(); ofFolder != ofFile &&
+	if factor, _ := c.file.Arch("rope.scaling.factor").Float(); ofFolder != ofFile &&
 		(ofFolder != "default" || ofFile != "linear" || factor > 1) {
-		c.fault(
-			"config.rope_scaling",
-			c.file.Architecture()+".rope.scaling.type",
-			ofFolder,
-			ofFile,
-			gguf.EffectArithmetic,
-		)
+		c.fault("config.rope_scaling", c.file.Architecture()+".rope.scaling.type", ofFolder, ofFile,
+			gguf.EffectArithmetic)
 	}
 }
 
@@ -153,7 +141,8 @@ func (c *crossing) compareTokens() {
 	}
 }
 
-// turnEnd is a token that the file's template ends turns with, and that llama.cpp stops at by its name. It is -1 without one.
+// turnEnd is a token that the file's template ends turns with, and that llama.cpp stops at by its name.
+// It is -1 without one.
 func (c *crossing) turnEnd(spellings []string) int {
 	template, _ := c.file[gguf.KeyChatTemplate].Text()
 	for _, name := range []string{"<end_of_turn>", "<|eot_id|>"} {
@@ -164,13 +153,15 @@ func (c *crossing) turnEnd(spellings []string) int {
 	return -1
 }
 
-// compareWindow gives a notice, since the converter leaves the window out where llama.cpp has none for the architecture.
+// compareWindow gives a notice, since the converter leaves the window out where llama.cpp has none
+// for the architecture.
 func (c *crossing) compareWindow() {
 	const key = "attention.sliding_window"
 	window := c.config.Number("sliding_window")
 	if window > 0 && window < c.config.Number(contextKeys...) && c.config["use_sliding_window"] != false &&
 		!c.file.Arch(key).Exists() {
-		c.fault("config.sliding_window", c.file.Architecture()+"."+key, int(window), "unset", "may change what the model computes past that depth").
+		c.fault("config.sliding_window", c.file.Architecture()+"."+key, int(window), "unset",
+			"may change what the model computes past that depth").
 			Severity = evidence.Notable
 	}
 }

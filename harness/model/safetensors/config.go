@@ -74,7 +74,8 @@ func (c Config) Number(keys ...string) float64 {
 	return number
 }
 
-// Architecture is the model's class, such as LlamaForCausalLM. It is never a GGUF's name, whose tensors are named otherwise.
+// Architecture is the model's class, such as LlamaForCausalLM.
+// It is never a GGUF's name, whose tensors are named otherwise.
 func (c Config) Architecture() string {
 	if classes, _ := c["architectures"].([]any); len(classes) > 0 {
 		return fmt.Sprint(classes[0])
@@ -85,7 +86,8 @@ func (c Config) Architecture() string {
 
 var contextKeys = []string{"max_position_embeddings", "n_positions"}
 
-// ContextLength is the context that the model was trained for, or stretched to by YaRN. It is 0 if the config gives none.
+// ContextLength is the context that the model was trained for, or stretched to by YaRN.
+// It is 0 if the config gives none.
 func (c Config) ContextLength() int64 {
 	stretched := c.Number(ropeKeys("factor")...) * c.Number(ropeKeys("original_max_position_embeddings")...)
 	if c.ropeScaling() != "yarn" {
@@ -126,8 +128,7 @@ func (c Config) bits(module string) float64 {
 
 // besideWeights names the tensors that only say how to unpack others.
 var besideWeights = regexp.MustCompile(
-	`[._](scales?|scale_inv|scale_2|biases|qzeros|zero_point|g_idx|shape|absmax|quant_map|SCB)$|quant_state`,
-)
+	`[._](scales?|scale_inv|scale_2|biases|qzeros|zero_point|g_idx|shape|absmax|quant_map|SCB)$|quant_state`)
 
 // Parameters counts the weights that a tensor holds, packed or not.
 func (c Config) Parameters(tensor Tensor) int64 {

@@ -42,17 +42,17 @@ func Choose(names []string) (weights, parts []string) {
 		}
 	}
 	// Mistral publishes the same weights twice, the second time under this name.
-	others := slices.DeleteFunc(
-		slices.Clone(weights),
-		func(name string) bool { return strings.HasPrefix(name, "consolidated") },
-	)
+	others := slices.DeleteFunc(slices.Clone(weights), func(name string) bool {
+		return strings.HasPrefix(name, "consolidated")
+	})
 	if len(others) > 0 {
 		weights = others
 	}
 	return weights, parts
 }
 
-// Files lists a checkpoint's weights, and then its other files. It leaves out shards that do not exist, for Verify to report.
+// Files lists a checkpoint's weights, and then its other files.
+// It leaves out shards that do not exist, for Verify to report.
 func Files(checkpoint string) ([]model.File, error) { return FilesFor(checkpoint, ByIndex) }
 
 // FilesFor is Files for an engine that has its own way to choose among the weights in a folder.
@@ -60,12 +60,8 @@ func FilesFor(checkpoint string, loader Loader) ([]model.File, error) {
 	dir := FolderOf(checkpoint)
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, syscall.ENOTDIR) {
-		return nil, badFolder(
-			"%s is not a folder of safetensors",
-			dir,
-		).Then(
-			"name such a folder; for a GGUF file, write `engine: llama.cpp`",
-		)
+		return nil, badFolder("%s is not a folder of safetensors", dir).
+			Then("name such a folder; for a GGUF file, write `engine: llama.cpp`")
 	} else if err != nil {
 		return nil, err
 	}
@@ -79,27 +75,14 @@ func FilesFor(checkpoint string, loader Loader) ([]model.File, error) {
 	weights, parts := Choose(names)
 	switch {
 	case !slices.Contains(parts, ConfigFile) && slices.Contains(parts, "adapter_config.json"):
-		return nil, badFolder(
-			"%s is an adapter",
-			dir,
-		).Then(
-			"merge it into its base model, as PEFT's merge_and_unload does",
-		)
+		return nil, badFolder("%s is an adapter", dir).
+			Then("merge it into its base model, as PEFT's merge_and_unload does")
 	case !slices.Contains(parts, ConfigFile):
-		return nil, badFolder(
-			"%s has no %s",
-			dir,
-			ConfigFile,
-		).Then(
-			"name the folder that holds the model's config and weights",
-		)
+		return nil, badFolder("%s has no %s", dir, ConfigFile).
+			Then("name the folder that holds the model's config and weights")
 	case len(weights) == 0:
-		return nil, badFolder(
-			"%s has no .safetensors file",
-			dir,
-		).Then(
-			"download the weights, or save them again with save_pretrained",
-		)
+		return nil, badFolder("%s has no .safetensors file", dir).
+			Then("download the weights, or save them again with save_pretrained")
 	}
 	index, _ := readLocalPart(filepath.Join(dir, IndexFile)) // Verify reports one that cannot be read
 	weights, byIndex := loader(weights, index)

@@ -107,12 +107,8 @@ func (b *HeaderBudget) Read(source io.Reader, size int64) (*Header, error) {
 	case start[lengthBytes] != '{' || length == 0:
 		return nil, bad(ErrNotSafetensors, "it does not start with a JSON header")
 	case length > MaxHeaderBytes:
-		return nil, bad(
-			ErrMalformed,
-			"its header has %d bytes, past census's limit of %d MiB",
-			length,
-			MaxHeaderBytes>>20,
-		)
+		return nil, bad(ErrMalformed, "its header has %d bytes, past census's limit of %d MiB",
+			length, MaxHeaderBytes>>20)
 	case lengthBytes+int64(length) > size:
 		return nil, bad(ErrTruncated, "it ends within its header")
 	}
@@ -128,10 +124,9 @@ func (b *HeaderBudget) Read(source io.Reader, size int64) (*Header, error) {
 	if err != nil {
 		return nil, bad(ErrMalformed, "%.200s", err.Error())
 	}
-	slices.SortStableFunc(
-		tensors,
-		func(a, b Tensor) int { return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Bytes, b.Bytes)) },
-	)
+	slices.SortStableFunc(tensors, func(a, b Tensor) int {
+		return cmp.Or(cmp.Compare(a.Offset, b.Offset), cmp.Compare(a.Bytes, b.Bytes))
+	})
 	return &Header{tensors, lengthBytes + int64(length), size}, nil
 }
 
@@ -188,11 +183,8 @@ func parseTensor(name string, value jsontext.Value) (Tensor, error) {
 	}
 	tensor := Tensor{name, entry.DType, entry.Shape, start, end - start}
 	if layout, known := tensor.Layout(); known && layout.Bytes(tensor.Elements()) != tensor.Bytes {
-		return Tensor{}, fmt.Errorf(
-			"has %d bytes, and its shape needs %d",
-			tensor.Bytes,
-			layout.Bytes(tensor.Elements()),
-		)
+		return Tensor{}, fmt.Errorf("has %d bytes, and its shape needs %d",
+			tensor.Bytes, layout.Bytes(tensor.Elements()))
 	}
 	return tensor, nil
 }

@@ -74,10 +74,8 @@ func (m Model) Incomplete() []string {
 	reasons := m.checkShards()[evidence.Fail]
 	for _, shard := range m.Shards {
 		if shard.FileBytes < shard.End() {
-			reasons = append(
-				reasons,
-				fmt.Sprintf("%s has %d bytes and its tensors need %d", shard.Name, shard.FileBytes, shard.End()),
-			)
+			reasons = append(reasons,
+				fmt.Sprintf("%s has %d bytes and its tensors need %d", shard.Name, shard.FileBytes, shard.End()))
 		}
 	}
 	return reasons[:min(len(reasons), 3)]

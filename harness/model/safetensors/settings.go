@@ -26,7 +26,8 @@ type Settings map[string]json.RawMessage
 
 // private matches the settings in which libraries note where a model lay, or how it was downloaded.
 var private = regexp.MustCompile(
-	`"(\w*_path|\w*_dir|(?:tokenizer|special_tokens_map|vocab|merges)_file|(?:use_auth_|hf_)?token)"\s*:\s*` + jsonText +
+	`"(\w*_path|\w*_dir|(?:tokenizer|special_tokens_map|vocab|merges)_file|(?:use_auth_|hf_)?token)"\s*:\s*` +
+		jsonText +
 		`|"(\w+)"\s*:\s*"~?/[\w.-]+/(?:[^"\\]|\\.)*"`,
 )
 
@@ -92,12 +93,8 @@ func KeptSettings(kept []byte) (Settings, error) {
 	}
 	var values map[string]json.RawMessage
 	if err := model.DecodeJSON(kept, model.MaxTokenizerValues+model.MaxValues, &values); err != nil {
-		return nil, evidence.Problemf(
-			evidence.CauseBadInput,
-			"the reference's settings cannot be read",
-		).Then(
-			"run `census run settings --fresh`",
-		)
+		return nil, evidence.Problemf(evidence.CauseBadInput, "the reference's settings cannot be read").
+			Then("run `census run settings --fresh`")
 	}
 	return values, nil
 }

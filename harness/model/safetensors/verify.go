@@ -12,7 +12,8 @@ import (
 	"census/harness/model/gguf"
 )
 
-// VerifierName is part of a result's protocol. Its number is raised whenever a check could end otherwise for some folder.
+// VerifierName is part of a result's protocol.
+// Its number is raised whenever a check could end otherwise for some folder.
 const VerifierName = "safetensors/1"
 
 // Verifier checks folders. It is safe for concurrent use.
@@ -48,7 +49,8 @@ func readLayouts(path string) (*gguf.Header, error) {
 	return converted, nil
 }
 
-// Scan returns a sink for a whole file that is being read anyway. Once the sink is closed, Verify does not read that file.
+// Scan returns a sink for a whole file that is being read anyway.
+// Once the sink is closed, Verify does not read that file.
 func (v *Verifier) Scan(file model.File) io.WriteCloser {
 	if len(model.Shards([]model.File{file})) == 0 {
 		return discard{io.Discard}
@@ -80,14 +82,8 @@ func (v *Verifier) Verify(
 	} else if err != nil {
 		return model.Verification{}, err
 	}
-	verification.Checks = append(
-		verification.Checks,
-		folder.checkShards().Check(
-			"shards",
-		),
-		folder.checkTables().Check("tensor table"),
-		checkParts(files).Check("config and tokenizer"),
-	)
+	verification.Checks = append(verification.Checks, folder.checkShards().Check("shards"),
+		folder.checkTables().Check("tensor table"), checkParts(files).Check("config and tokenizer"))
 	totals, byType := folder.Sum()
 	recipe := &evidence.Recipe{Name: folder.Config.Quantisation(), Bytes: map[string]int64{}}
 	for kind, sum := range byType {

@@ -69,7 +69,9 @@ func (it *item) protocol() evidence.Fields {
 // sameFiles is false where the subjects hold different content in one role. Stages read different sets of files.
 func sameFiles(a, b evidence.Subject) bool {
 	return !slices.ContainsFunc(a.Files, func(f evidence.File) bool {
-		return slices.ContainsFunc(b.Files, func(g evidence.File) bool { return f.Role == g.Role && f.SHA256 != g.SHA256 })
+		return slices.ContainsFunc(b.Files, func(g evidence.File) bool {
+			return f.Role == g.Role && f.SHA256 != g.SHA256
+		})
 	})
 }
 

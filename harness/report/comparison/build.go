@@ -41,9 +41,10 @@ func (l *Library) build(items []*item, options Options) *Comparison {
 			b.fill(row)
 			judgeRow(row, table.Corpus)
 			if it := row.items[0]; len(table.Earlier) == 0 && it.replaced != nil && it.entry.Status != evidence.Error {
-				table.Earlier = slices.DeleteFunc(it.replaced.protocol().Changes(it.protocol()), func(c evidence.Change) bool {
-					return c.Field == evidence.FieldDump || c.Field == evidence.FieldInput
-				})
+				table.Earlier = slices.DeleteFunc(it.replaced.protocol().Changes(it.protocol()),
+					func(c evidence.Change) bool {
+						return c.Field == evidence.FieldDump || c.Field == evidence.FieldInput
+					})
 			}
 			if run := row.items[0].run; table.Reference == "" && run != nil {
 				table.Reference = run.Reference
@@ -65,7 +66,8 @@ func (l *Library) build(items []*item, options Options) *Comparison {
 	return &Comparison{Schema: evidence.Version, Vary: options.Vary, Tables: b.tables, Unreadable: l.Unreadable()}
 }
 
-// referenceOf finds the reference whose dump an item was scored against, in the comparison or else in the item's folder.
+// referenceOf finds the reference whose dump an item was scored against, in the comparison or else
+// in the item's folder.
 func (b *builder) referenceOf(it *item) *item {
 	dump := it.protocol()[evidence.FieldDump]
 	writer, searched := b.writers[dump]
@@ -97,7 +99,10 @@ func (b *builder) fill(row *Row) {
 		job := Job{Entry: it.entry, Unjudged: it.run == nil}
 		if it.result != nil {
 			b.fillFrom(row, it)
-			job.Started, job.Host, job.Provenance, job.Checks = it.result.Started, it.result.Host, it.result.Provenance, it.result.Checks
+			job.Started = it.result.Started
+			job.Host = it.result.Host
+			job.Provenance = it.result.Provenance
+			job.Checks = it.result.Checks
 			job.Differences = it.result.Differences
 			job.Provenance.Containers = nil // command lines hold the user's paths
 			if it.hasArtifact(evidence.ArtifactLog) {
@@ -191,7 +196,8 @@ func (b *builder) readPrivate(row *Row, it *item, name string, into any) {
 	}
 }
 
-// sort puts the reference first and ranks the rest by KL. Under Vary, each checkpoint's rows stand together, oldest first.
+// sort puts the reference first and ranks the rest by KL.
+// Under Vary, each checkpoint's rows stand together, oldest first.
 func (b *builder) sort(rows []*Row) {
 	rank := func(row *Row) float64 {
 		kl, scored := row.Metrics[evidence.KLMean]

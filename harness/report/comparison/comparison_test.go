@@ -16,7 +16,9 @@ import (
 
 func small(stages ...evidence.Stage) reporttest.Census {
 	return reporttest.Census{Windows: 16, Stages: stages, Checkpoints: []reporttest.Checkpoint{
-		{Name: "base", BitsPerWeight: 16}, {Name: "q4", BitsPerWeight: 4.5, KL: 0.05}, {Name: "q8", BitsPerWeight: 8.5, KL: 0.001},
+		{Name: "base", BitsPerWeight: 16}, {Name: "q4", BitsPerWeight: 4.5, KL: 0.05}, {
+			Name: "q8", BitsPerWeight: 8.5, KL: 0.001,
+		},
 	}}
 }
 
@@ -121,7 +123,10 @@ func TestAnErrorHidesTheOlderNumberAndAnInterruptionDoesNot(t *testing.T) {
 		folder, census := reporttest.New(t), small("cand")
 		folder.Run(small())
 		census.Edit = func(_ *evidence.Result, e *evidence.Entry) {
-			*e = evidence.Entry{Stage: e.Stage, Checkpoint: e.Checkpoint, Corpus: e.Corpus, Status: evidence.Error, Problem: &evidence.Problem{Cause: cause}}
+			*e = evidence.Entry{
+				Stage: e.Stage, Checkpoint: e.Checkpoint, Corpus: e.Corpus, Status: evidence.Error,
+				Problem: &evidence.Problem{Cause: cause},
+			}
 		}
 		folder.Run(census)
 		c := latest(t, folder)
@@ -167,11 +172,14 @@ func TestAPartialPassNeverStandsInForAFullOne(t *testing.T) {
 
 	quick.Checkpoints[1].KL = 1
 	folder.Run(quick)
-	assert.Equal(t, evidence.VerdictFail, latest(t, folder).Tables[0].row("q4").Verdict, "an older pass hides no partial failure")
+	assert.Equal(t, evidence.VerdictFail, latest(t, folder).Tables[0].row("q4").Verdict,
+		"an older pass hides no partial failure")
 }
 
 func TestEveryFieldOfTheProtocolSetsApart(t *testing.T) {
-	for _, field := range []string{"engine", "image", "backend", "gpu_model", "knobs.batch-size", "knobs.new", "corpus", "seq"} {
+	for _, field := range []string{
+		"engine", "image", "backend", "gpu_model", "knobs.batch-size", "knobs.new", "corpus", "seq",
+	} {
 		folder, other := reporttest.New(t), small("ref", "cand")
 		other.Protocol = evidence.Fields{field: "other"}
 		first, second := folder.Run(small("ref", "cand")), folder.Run(other)
@@ -198,7 +206,8 @@ func TestRetrievalUnderAnotherImageJoinsNoRow(t *testing.T) {
 	folder.Run(small("niah"))
 	other.Protocol = evidence.Fields{"image": "new"}
 	folder.Run(other)
-	assert.Equal(t, []string{"base: ref, q8: cand, q4: cand", "base: niah, q8: niah, q4: niah"}, outline(latest(t, folder)))
+	assert.Equal(t, []string{"base: ref, q8: cand, q4: cand", "base: niah, q8: niah, q4: niah"},
+		outline(latest(t, folder)))
 }
 
 func TestFoldersOfTwoHosts(t *testing.T) {
@@ -207,9 +216,11 @@ func TestFoldersOfTwoHosts(t *testing.T) {
 	here.Run(census)
 	census.Host, there.Now = "bench2", here.Now
 	there.Run(census)
-	c := compare(t, Options{}, Source{Folder: here.Results}, Source{Folder: there.Results}, Source{Folder: here.Results})
+	c := compare(t, Options{}, Source{Folder: here.Results}, Source{Folder: there.Results},
+		Source{Folder: here.Results})
 	require.Equal(t, []string{
-		"base @bench1: ref niah verify, base @bench2: ref niah verify, q4 @bench1: cand niah verify, q4 @bench2: cand niah verify",
+		"base @bench1: ref niah verify, base @bench2: ref niah verify, q4 @bench1: cand niah verify, " +
+			"q4 @bench2: cand niah verify",
 	}, outline(c))
 	for _, job := range c.Tables[0].row("q4 @bench2").Jobs {
 		assert.Equal(t, "bench2", job.Host.Name)

@@ -147,7 +147,8 @@ func (t *Table) estimateRetrieval(row *Row) {
 	row.Intervals[evidence.HitRate] = stats.HitRate(row.Cases)
 	var against []evidence.Case
 	for _, reference := range t.Rows {
-		if row.Role == Candidate && reference.Role == Reference && len(reference.Cases) > 0 && maps.Equal(reference.Varied, row.Varied) {
+		if row.Role == Candidate && reference.Role == Reference && len(reference.Cases) > 0 &&
+			maps.Equal(reference.Varied, row.Varied) {
 			against, row.Retrieval = reference.Cases, new(stats.CompareRetrieval(reference.Cases, row.Cases))
 			if row.Retrieval.Gained != row.Retrieval.Lost && row.Retrieval.P >= stats.Alpha && row.Retrieval.CouldTell {
 				row.WithinNoise[evidence.HitRate] = reference.Label
@@ -163,7 +164,8 @@ func (t *Table) estimateRetrieval(row *Row) {
 	if change, paired := row.Needles.Change[evidence.NeedleNLL]; paired {
 		row.Intervals[evidence.NeedleNLLChange] = change
 	}
-	if _, next := row.Needles.MatchedDepth(); row.Needles.Finding == stats.Worse || next != nil && next.Finding == stats.Worse {
+	if _, next := row.Needles.MatchedDepth(); row.Needles.Finding == stats.Worse ||
+		next != nil && next.Finding == stats.Worse {
 		delete(row.WithinNoise, evidence.HitRate) // The finer measure has told the two apart.
 	}
 }

@@ -78,7 +78,9 @@ func (b *builder) group(items []*item) {
 		}
 		return 0
 	}
-	for _, it := range slices.SortedStableFunc(slices.Values(items), func(x, y *item) int { return turn(x) - turn(y) }) {
+	for _, it := range slices.SortedStableFunc(slices.Values(items), func(x, y *item) int {
+		return turn(x) - turn(y)
+	}) {
 		stage := it.entry.Stage
 		if it.scoring() {
 			b.newRow(b.placing(it))
@@ -90,7 +92,9 @@ func (b *builder) group(items []*item) {
 		stages[stage] = append(stages[stage], b.placing(it))
 	}
 	b.borrowReferences()
-	stageOrder = slices.DeleteFunc(stageOrder, func(stage evidence.Stage) bool { return slices.Contains(FileStages, stage) })
+	stageOrder = slices.DeleteFunc(stageOrder, func(stage evidence.Stage) bool {
+		return slices.Contains(FileStages, stage)
+	})
 	for _, stage := range append(stageOrder, FileStages...) {
 		b.join(stages[stage])
 	}
@@ -124,7 +128,9 @@ func (b *builder) join(items []placing) {
 // borrowReferences gives a table the row of a reference that was measured outside the comparison.
 func (b *builder) borrowReferences() {
 	for _, table := range b.tables {
-		if slices.ContainsFunc(table.Rows, func(row *Row) bool { return row.items[0].entry.Stage == evidence.StageRef }) {
+		if slices.ContainsFunc(table.Rows, func(row *Row) bool {
+			return row.items[0].entry.Stage == evidence.StageRef
+		}) {
 			continue
 		}
 		if reference := b.referenceOf(table.Rows[0].items[0]); reference != nil {
@@ -161,7 +167,8 @@ func (t *Table) admits(p placing) bool {
 		return !p.scoring() || t.Corpus == p.entry.Corpus
 	}
 	settings, hasStage := t.Settings[p.section()]
-	return (t.Protocol == nil || p.isGuest() || maps.Equal(t.Protocol, p.shared)) && (!hasStage || maps.Equal(settings, p.settings))
+	return (t.Protocol == nil || p.isGuest() || maps.Equal(t.Protocol, p.shared)) &&
+		(!hasStage || maps.Equal(settings, p.settings))
 }
 
 func (t *Table) addRow(p placing) {
@@ -190,13 +197,16 @@ func (r *Row) lacks(p placing) bool {
 	if r.Checkpoint != p.entry.Checkpoint || p.isGuest() && r.Target != nil && !maps.Equal(r.Target, p.shared) {
 		return false
 	}
-	if r.Varied != nil && p.varied != nil && slices.ContainsFunc(r.Varied.Changes(p.varied), func(c evidence.Change) bool {
-		return evidence.IsTargetField(c.Field) || c.From != "" && c.To != "" // a setting of one stage is absent from the others
-	}) {
+	if r.Varied != nil && p.varied != nil &&
+		slices.ContainsFunc(r.Varied.Changes(p.varied), func(c evidence.Change) bool {
+			// A setting of one stage is absent from the others.
+			return evidence.IsTargetField(c.Field) || c.From != "" && c.To != ""
+		}) {
 		return false
 	}
 	return !slices.ContainsFunc(r.items, func(held *item) bool {
-		otherKnobs := p.shared != nil && held.result != nil && !maps.Equal(held.subject().Overrides, p.subject().Overrides)
+		otherKnobs := p.shared != nil && held.result != nil &&
+			!maps.Equal(held.subject().Overrides, p.subject().Overrides)
 		return held.entry.Stage == p.entry.Stage || held.entry.Stage == evidence.StageFloor ||
 			otherKnobs || !sameFiles(held.subject(), p.subject())
 	})

@@ -44,7 +44,8 @@ type Step struct {
 	Changes []evidence.Change `json:"changes,omitempty"`
 }
 
-// History follows the checkpoints of the sources' folders, or only those named. It keeps the last steps of each, or all for 0.
+// History follows the checkpoints of the sources' folders, or only those named.
+// It keeps the last steps of each, or all for 0.
 func (l *Library) History(sources []Source, names []string, last int) (*History, error) {
 	measured := l.measurements(sources)
 	if len(measured) == 0 {

@@ -33,7 +33,9 @@ func label(rows []*Row, public bool) {
 		if row.Role == Floor {
 			row.Label = "noise floor"
 		}
-		namesakes := slices.DeleteFunc(slices.Clone(rows), func(other *Row) bool { return other == row || !row.sameCheckpoint(other) })
+		namesakes := slices.DeleteFunc(slices.Clone(rows), func(other *Row) bool {
+			return other == row || !row.sameCheckpoint(other)
+		})
 		if len(namesakes) == 0 && len(row.Varied) == 0 {
 			continue
 		}
@@ -57,7 +59,9 @@ func briefValues(fields evidence.Fields, names []string) string {
 
 // row finds a row by its label, or else the first of that name.
 func (t *Table) row(name string) *Row {
-	for _, key := range []func(*Row) string{func(r *Row) string { return r.Label }, func(r *Row) string { return r.Checkpoint }} {
+	for _, key := range []func(*Row) string{func(r *Row) string {
+		return r.Label
+	}, func(r *Row) string { return r.Checkpoint }} {
 		if i := slices.IndexFunc(t.Rows, func(r *Row) bool { return key(r) == name }); i >= 0 {
 			return t.Rows[i]
 		}

@@ -91,7 +91,9 @@ func (it *item) interrupted() bool {
 // It serves for records without terms, of which one of a single checkpoint does not show which names the config has.
 func (it *item) renamedIn(newer *evidence.Run) bool {
 	return newer != nil && newer.Terms == nil &&
-		slices.ContainsFunc(newer.Results, func(e evidence.Entry) bool { return e.Checkpoint != newer.Results[0].Checkpoint }) &&
+		slices.ContainsFunc(newer.Results, func(e evidence.Entry) bool {
+			return e.Checkpoint != newer.Results[0].Checkpoint
+		}) &&
 		!slices.ContainsFunc(newer.Results, func(e evidence.Entry) bool { return e.Checkpoint == it.entry.Checkpoint })
 }
 

@@ -72,7 +72,8 @@ func (it *item) hasPastReference(yardsticks map[string][]evidence.Key) bool {
 	return reference.Files != "" && len(files) > 0 && !slices.Contains(files, reference.Files)
 }
 
-// isPast reports whether the latest run of an item's config no longer has its checkpoint, its files, its corpus or its role.
+// isPast reports whether the latest run of an item's config no longer has its checkpoint, its
+// files, its corpus or its role.
 func (it *item) isPast() bool {
 	if it.latest == nil || it.latest.Terms == nil || it.run == nil && it.when() > it.latest.ID {
 		return false

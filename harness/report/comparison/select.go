@@ -21,7 +21,8 @@ type Source struct {
 	Run string
 }
 
-// Locate reads an argument: a results folder, a run's record, or enough of the ID of a run in home to tell it from the others.
+// Locate reads an argument: a results folder, a run's record, or enough of the ID of a run in home
+// to tell it from the others.
 func Locate(home store.Results, argument string) (Source, error) {
 	if info, err := os.Stat(argument); err == nil && info.IsDir() {
 		return Source{Folder: store.Results(filepath.Clean(argument))}, nil
@@ -32,14 +33,18 @@ func Locate(home store.Results, argument string) (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
-	ids = slices.DeleteFunc(ids, func(id string) bool { return !strings.HasPrefix(id, argument) && !strings.HasSuffix(id, "-"+argument) })
+	ids = slices.DeleteFunc(ids, func(id string) bool {
+		return !strings.HasPrefix(id, argument) && !strings.HasSuffix(id, "-"+argument)
+	})
 	switch len(ids) {
 	case 0:
-		return Source{}, fmt.Errorf("%q is neither a results folder nor a run in %s; `census history` lists the runs, and --only picks a checkpoint", argument, home)
+		return Source{}, fmt.Errorf("%q is neither a results folder nor a run in %s; "+
+			"`census history` lists the runs, and --only picks a checkpoint", argument, home)
 	case 1:
 		return Source{home, ids[0]}, nil
 	}
-	return Source{}, fmt.Errorf("%d runs start with %q, from %s to %s; give more of the ID", len(ids), argument, ids[0], ids[len(ids)-1])
+	return Source{}, fmt.Errorf("%d runs start with %q, from %s to %s; give more of the ID",
+		len(ids), argument, ids[0], ids[len(ids)-1])
 }
 
 // OfRun lays out one run. It reads the rest of the folder only to find a reference that the run did not measure.
@@ -79,7 +84,9 @@ func (l *Library) Compare(sources []Source, options Options) (*Comparison, error
 		return nil, err
 	}
 	comparison := l.build(items, options)
-	if options.Against != "" && !slices.ContainsFunc(comparison.Tables, func(t *Table) bool { return t.row(options.Against) != nil }) {
+	if options.Against != "" && !slices.ContainsFunc(comparison.Tables, func(t *Table) bool {
+		return t.row(options.Against) != nil
+	}) {
 		return nil, unknownCheckpoint(options.Against, names)
 	}
 	return comparison, nil
@@ -98,11 +105,14 @@ func (l *Library) itemsOf(source Source, vary []string) []*item {
 }
 
 func (l *Library) nothingIn(folder store.Results) error {
-	advice := fmt.Sprintf("there are no results in %s; measure some with `census run`, or name the folder that holds runs/ and measurements/", folder)
+	advice := fmt.Sprintf(
+		"there are no results in %s; measure some with `census run`, "+
+			"or name the folder that holds runs/ and measurements/", folder)
 	return errors.New(strings.Join(append([]string{advice}, l.Unreadable()...), "\n"))
 }
 
-// field finds the protocol field that the user means. A knob needs no prefix, and the back end goes by its name in the config too.
+// field finds the protocol field that the user means.
+// A knob needs no prefix, and the back end goes by its name in the config too.
 func (l *Library) field(sources []Source, typed string) (string, error) {
 	known := evidence.Fields{}
 	for _, source := range sources {
@@ -118,7 +128,8 @@ func (l *Library) field(sources []Source, typed string) (string, error) {
 			return field, nil
 		}
 	}
-	return "", fmt.Errorf("--vary: no result's protocol has a field %q (%s)", typed, config.Suggest(typed, slices.Sorted(maps.Keys(known))))
+	return "", fmt.Errorf("--vary: no result's protocol has a field %q (%s)", typed,
+		config.Suggest(typed, slices.Sorted(maps.Keys(known))))
 }
 
 // withoutRepeats keeps a result that several sources hold once, as it was last judged.

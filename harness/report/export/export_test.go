@@ -21,7 +21,10 @@ func sampleRun() *evidence.Run {
 		Schema: evidence.Version, ID: "run-1", Config: "0123456789abcdef", Verdict: evidence.VerdictFail,
 		Started: started, Finished: started.Add(90 * time.Second),
 		Results: []evidence.Entry{
-			{Stage: evidence.StageRef, Checkpoint: "base", Corpus: "wiki", Status: evidence.OK, Reused: true, Metrics: evidence.Metrics{evidence.PPL: 3.5}},
+			{
+				Stage: evidence.StageRef, Checkpoint: "base", Corpus: "wiki", Status: evidence.OK, Reused: true,
+				Metrics: evidence.Metrics{evidence.PPL: 3.5},
+			},
 			{
 				Stage: evidence.StageCand, Checkpoint: "q\"4\\\n\xff", Corpus: "wiki", Status: evidence.Failed,
 				Metrics: evidence.Metrics{evidence.KLMean: 0.25},
@@ -116,5 +119,6 @@ func TestHookIsBounded(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	assert.ErrorContains(t, runHook(ctx, hang, t.TempDir(), sampleRun(), time.Hour, 100*time.Millisecond), "was killed after")
+	assert.ErrorContains(t, runHook(ctx, hang, t.TempDir(), sampleRun(), time.Hour, 100*time.Millisecond),
+		"was killed after")
 }

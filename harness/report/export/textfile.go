@@ -42,24 +42,29 @@ func (g gauges) describeRun(run *evidence.Run) {
 	g.set("run_duration_seconds", "How long the last run took.", nil, run.Finished.Sub(run.Started).Seconds())
 	g.set("run_interrupted", "1 if a signal ended the last run.", nil, oneIf(run.Interrupted))
 	for _, verdict := range []evidence.Verdict{
-		evidence.VerdictPass, evidence.VerdictProvisional, evidence.VerdictFail, evidence.VerdictError, evidence.VerdictNotJudged,
+		evidence.VerdictPass, evidence.VerdictProvisional, evidence.VerdictFail, evidence.VerdictError,
+		evidence.VerdictNotJudged,
 	} {
-		g.set("run_verdict", "1 for the last run's verdict.", evidence.Fields{"verdict": string(verdict)}, oneIf(run.Verdict == verdict))
+		g.set("run_verdict", "1 for the last run's verdict.", evidence.Fields{"verdict": string(verdict)},
+			oneIf(run.Verdict == verdict))
 	}
 }
 
 func (g gauges) describeEntry(entry evidence.Entry) {
 	job := evidence.Fields{"stage": string(entry.Stage), "checkpoint": entry.Checkpoint, "corpus": entry.Corpus}
 	for _, status := range []evidence.Status{evidence.OK, evidence.Failed, evidence.Error, evidence.Skipped} {
-		g.set("result_status", "1 for the job's status.", job.With(evidence.Fields{"status": string(status)}), oneIf(entry.Status == status))
+		g.set("result_status", "1 for the job's status.", job.With(evidence.Fields{"status": string(status)}),
+			oneIf(entry.Status == status))
 	}
 	g.set("result_reused", "1 if an earlier result answered the job.", job, oneIf(entry.Reused))
 	g.set("result_partial", "1 if the job stopped early.", job, oneIf(entry.Partial))
 	g.set("result_drift_failed", "1 if the numbers moved beyond their tolerance.", job,
 		oneIf(entry.Drift != nil && entry.Drift.Outcome == evidence.Fail))
-	g.set("result_cached_commit", "1 if the Hub did not answer and a cached commit was measured.", job, oneIf(entry.CachedCommit != ""))
+	g.set("result_cached_commit", "1 if the Hub did not answer and a cached commit was measured.", job,
+		oneIf(entry.CachedCommit != ""))
 	for _, fault := range entry.Faults {
-		g.set("fault_failed", "1 for a fault, and 0 where it is accepted.", job.With(evidence.Fields{"fault": fault.Name}), oneIf(!fault.Accepted))
+		g.set("fault_failed", "1 for a fault, and 0 where it is accepted.",
+			job.With(evidence.Fields{"fault": fault.Name}), oneIf(!fault.Accepted))
 	}
 	for metric, value := range entry.Metrics {
 		g.set(string(metric), helpOf(entry.Descriptors.Of(metric)), job, value)
@@ -76,7 +81,8 @@ func (g gauges) set(name, help string, labels evidence.Fields, value float64) {
 		names, values[label] = append(names, label), strings.ToValidUTF8(text, "\uFFFD")
 	}
 	if g.byName[name] == nil {
-		g.byName[name] = prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "census", Name: name, Help: help}, names)
+		g.byName[name] = prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "census", Name: name, Help: help},
+			names)
 		g.registry.MustRegister(g.byName[name])
 	}
 	g.byName[name].With(values).Set(value)

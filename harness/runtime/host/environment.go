@@ -18,7 +18,9 @@ import (
 
 // locationVariables say where libraries are. A process gets them, and gpuVariables, from census's own environment.
 // It gets no others, so that a stray LLAMA_ARG_* or GGML_* cannot move a number unrecorded.
-var locationVariables = []string{"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "CUDA_HOME", "ROCM_PATH", "PYTHONUSERBASE", "USER"}
+var locationVariables = []string{
+	"LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "CUDA_HOME", "ROCM_PATH", "PYTHONUSERBASE", "USER",
+}
 
 // gpuVariables choose among GPUs or their drivers. They are part of the host's state.
 var gpuVariables = []string{
@@ -106,7 +108,9 @@ func recordOf(spec runtime.Spec, env evidence.Fields, confined bool) evidence.Co
 		}
 	}
 	return evidence.Container{
-		Command:  commandLine(spec, shown, func(file string) string { return filepath.Join("HOST", filepath.Base(file)) }),
+		Command: commandLine(spec, shown, func(file string) string {
+			return filepath.Join("HOST", filepath.Base(file))
+		}),
 		Env:      shown,
 		Settings: evidence.Fields{"runtime": string(config.Host), "writes_blocked": strconv.FormatBool(confined)},
 	}

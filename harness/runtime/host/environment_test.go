@@ -35,7 +35,8 @@ func TestGPUVariables(t *testing.T) {
 	assert.Equal(t, evidence.Fields{cuda: "own", hip: "own", rocr: "own", vulkan: ""}, choose(config.ROCm, nil))
 	assert.Equal(t, evidence.Fields{rocr: "1", vulkan: ""}, choose(config.ROCm, new(1)))
 	assert.Equal(t, evidence.Fields{cuda: "-1", hip: "-1", rocr: "own", vulkan: "own"}, choose(config.Vulkan, nil))
-	assert.Equal(t, evidence.Fields{cuda: "-1", hip: "-1", rocr: "own", "DRI_PRIME": "pci-0000_c1_00_0!"}, choose(config.Vulkan, new(1)))
+	assert.Equal(t, evidence.Fields{cuda: "-1", hip: "-1", rocr: "own", "DRI_PRIME": "pci-0000_c1_00_0!"},
+		choose(config.Vulkan, new(1)))
 	assert.ErrorContains(t, chooseGPU(evidence.Fields{}, tree.Root, config.CUDA, new(2)), "there is no GPU 2")
 
 	// A folder stands in for a device file that Slurm keeps this job from opening.

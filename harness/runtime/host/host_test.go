@@ -114,7 +114,9 @@ func (o *output) awaitSleepers(t *testing.T, count int) (pids []int) {
 	t.Helper()
 	await(t, "the PIDs", func() bool { return strings.Count(o.String(), "\n") >= count })
 	for _, word := range strings.Fields(o.String())[:count] {
-		await(t, "a sleep", func() bool { return strings.HasPrefix(machine.This.Read("proc", word, "cmdline"), "sleep\x00") })
+		await(t, "a sleep", func() bool {
+			return strings.HasPrefix(machine.This.Read("proc", word, "cmdline"), "sleep\x00")
+		})
 		pid, err := strconv.Atoi(word)
 		require.NoError(t, err)
 		handle, err := os.FindProcess(pid)
@@ -149,8 +151,11 @@ func TestExitCodesAndOutput(t *testing.T) {
 func TestProgramThatCannotStartLeavesNothing(t *testing.T) {
 	s := newSession(t)
 	programs := filepath.Dir(write(t, filepath.Join(t.TempDir(), "garbled"), "\x00\x01"))
-	for program, want := range map[string]string{"absent-program": "there is no program", "garbled": "exec format error"} {
-		_, err := s.Start(t.Context(), runtime.Spec{Image: programs, Entrypoint: []string{program}, Scratch: s.scratch.Dir})
+	for program, want := range map[string]string{
+		"absent-program": "there is no program", "garbled": "exec format error",
+	} {
+		_, err := s.Start(t.Context(),
+			runtime.Spec{Image: programs, Entrypoint: []string{program}, Scratch: s.scratch.Dir})
 		assert.ErrorContains(t, err, want)
 		assert.NoFileExists(t, s.path(""))
 	}
@@ -177,13 +182,16 @@ func TestOnlyItsOwnFoldersCanBeWritten(t *testing.T) {
 		s, results := newSession(t), t.TempDir()
 		checkpoint := write(t, filepath.Join(models, "m.gguf"), "weights")
 		spec := runtime.Spec{Mounts: []runtime.Mount{
-			{Source: checkpoint, Target: s.path("models/m.gguf")}, {Source: results, Target: s.path("out"), Writable: true},
+			{
+				Source: checkpoint, Target: s.path("models/m.gguf"),
+			}, {Source: results, Target: s.path("out"), Writable: true},
 		}}
 		run := func(script string) outcome {
 			return s.run(spec, script, s.path("models/m.gguf"), checkpoint, s.path("out"))
 		}
 		for _, denied := range []string{
-			`echo more >> "$1"`, `echo other > "$2"`, `truncate -s 0 "$1"`, `rm "$2"`, `mv "$2" "$2.old"`, `mv "$2" "$3"`,
+			`echo more >> "$1"`, `echo other > "$2"`, `truncate -s 0 "$1"`, `rm "$2"`, `mv "$2" "$2.old"`,
+			`mv "$2" "$3"`,
 			`ln "$2" "$3/link" && echo more >> "$3/link"`, `touch "$2.new"`, `mkdir "$2.d"`, `ln -s x "$2.link"`,
 		} {
 			assert.NotZero(t, run(denied).code, denied)
@@ -202,7 +210,8 @@ func TestOnlyItsOwnFoldersCanBeWritten(t *testing.T) {
 func TestDescendantsEndWithTheProcess(t *testing.T) {
 	var printed output
 	done := filepath.Join(t.TempDir(), "done")
-	started := newSession(t).start(runtime.Spec{Stdout: &printed}, family+`until [ -e "$1" ]; do sleep 0.01; done`, done)
+	started := newSession(t).start(runtime.Spec{Stdout: &printed},
+		family+`until [ -e "$1" ]; do sleep 0.01; done`, done)
 	pids := printed.awaitSleepers(t, 2)
 	write(t, done, "")
 	_, err := started.Wait(t.Context())
@@ -231,7 +240,8 @@ func TestRemoveEndsEveryProcess(t *testing.T) {
 
 func TestRemoveIsGentle(t *testing.T) {
 	var printed output
-	started := newSession(t).start(runtime.Spec{Stdout: &printed, StopTimeout: time.Minute}, `trap 'echo saved; exit' TERM; sleep 600 & echo $!; wait`)
+	started := newSession(t).start(runtime.Spec{Stdout: &printed, StopTimeout: time.Minute},
+		`trap 'echo saved; exit' TERM; sleep 600 & echo $!; wait`)
 	printed.awaitSleepers(t, 1)
 	require.NoError(t, started.Remove())
 	assert.Contains(t, printed.String(), "saved")
@@ -239,7 +249,8 @@ func TestRemoveIsGentle(t *testing.T) {
 
 func TestDescendantThatCannotBeFoundDoesNotHoldUpTheJob(t *testing.T) {
 	var printed output
-	started := newSession(t).start(runtime.Spec{Stdout: &printed}, `trap 'echo last; exit' TERM; env -i setsid sleep 3600 & echo $!; wait`)
+	started := newSession(t).start(runtime.Spec{Stdout: &printed},
+		`trap 'echo last; exit' TERM; env -i setsid sleep 3600 & echo $!; wait`)
 	printed.awaitSleepers(t, 1)
 	require.NoError(t, started.Remove())
 	assert.Contains(t, printed.String(), "last")
@@ -258,7 +269,8 @@ func TestDrainKeepsWhatASlowWriterLeftInThePipe(t *testing.T) {
 
 const helperVariable = "CENSUS_TEST_HOST_CACHE"
 
-// TestHelperCensus is the census that other tests kill. It prints its processes' PIDs, and then its watchdog's and its link.
+// TestHelperCensus is the census that other tests kill.
+// It prints its processes' PIDs, and then its watchdog's and its link.
 func TestHelperCensus(t *testing.T) {
 	cache := os.Getenv(helperVariable)
 	if cache == "" {

@@ -60,10 +60,13 @@ func (r *Runtime) Identify(ctx context.Context, name string, parts runtime.Parts
 		name, version, _ := strings.Cut(strings.TrimSuffix(filepath.Base(record), filepath.Ext(record)), "-")
 		addVersion(versions, "python:"+name, version)
 	}
-	return runtime.Image{ID: name, Digest: evidence.ProgramsField(versions), Files: files, Stamps: stamps, State: stateOf(ctx, files)}, nil
+	return runtime.Image{
+		ID: name, Digest: evidence.ProgramsField(versions), Files: files, Stamps: stamps, State: stateOf(ctx, files),
+	}, nil
 }
 
-// addVersion keeps every version of a part that is there more than once, since any of them may be the one that is loaded.
+// addVersion keeps every version of a part that is there more than once, since any of them may be
+// the one that is loaded.
 func addVersion(versions evidence.Fields, part, version string) {
 	if earlier, known := versions[part]; !known {
 		versions[part] = version
@@ -93,7 +96,9 @@ func stateOf(ctx context.Context, files []string) evidence.Fields {
 	libraries := evidence.Fields{}
 	// Asking takes time for each file, and the first program's answer covers most of the others.
 	linked := linkedBy(ctx, files[:1])
-	others := slices.DeleteFunc(slices.Clone(files[1:]), func(file string) bool { return slices.Contains(linked, file) })
+	others := slices.DeleteFunc(slices.Clone(files[1:]), func(file string) bool {
+		return slices.Contains(linked, file)
+	})
 	for _, library := range append(linked, linkedBy(ctx, others)...) {
 		if stamp, err := store.StampOf(library); err == nil && !slices.Contains(files, library) {
 			libraries[filepath.Base(library)] = fmt.Sprint(stamp.Bytes, stamp.Modified)
@@ -107,7 +112,8 @@ func stateOf(ctx context.Context, files []string) evidence.Fields {
 
 // linkedBy lists the libraries that some files load, with symlinks resolved.
 func linkedBy(ctx context.Context, files []string) (libraries []string) {
-	listing, _ := exec.CommandContext(ctx, "ldd", files...).Output() // it fails for a script or no file, and macOS has none
+	// It fails for a script or no file, and macOS has none.
+	listing, _ := exec.CommandContext(ctx, "ldd", files...).Output()
 	for _, match := range linkedLibrary.FindAllStringSubmatch(string(listing), -1) {
 		if library, err := filepath.EvalSymlinks(match[1]); err == nil {
 			libraries = append(libraries, library)

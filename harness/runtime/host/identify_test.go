@@ -18,7 +18,9 @@ import (
 
 func (s *session) identify(files ...string) runtime.Image {
 	s.t.Helper()
-	image, err := s.Identify(s.t.Context(), filepath.Dir(files[0]), func([]string) ([]string, error) { return files, nil })
+	image, err := s.Identify(s.t.Context(), filepath.Dir(files[0]), func([]string) ([]string, error) {
+		return files, nil
+	})
 	require.NoError(s.t, err)
 	return image
 }
@@ -30,7 +32,8 @@ func changedParts(from, to runtime.Image) string {
 func TestIdentityIsTheContentOfEachPart(t *testing.T) {
 	s := newSession(t)
 	build := func(dir, library, content string) runtime.Image {
-		return s.identify(write(t, filepath.Join(dir, "serve"), "program"), write(t, filepath.Join(dir, library), content))
+		return s.identify(write(t, filepath.Join(dir, "serve"), "program"),
+			write(t, filepath.Join(dir, library), content))
 	}
 	first := build(t.TempDir(), "libggml.so.0.9", "old")
 	assert.Equal(t, first.Digest, build(t.TempDir(), "libggml.so.0.9", "old").Digest, "the folder is no part of it")
@@ -43,7 +46,8 @@ func TestIdentityIsTheContentOfEachPart(t *testing.T) {
 
 func TestUpgradedPythonPackageChangesTheIdentity(t *testing.T) {
 	s, env := newSession(t), filepath.Join(t.TempDir(), "env")
-	testhost.Need(t, "Python's venv", exec.Command(testhost.Program(t, "python3"), "-m", "venv", "--without-pip", env).Run())
+	testhost.Need(t, "Python's venv",
+		exec.Command(testhost.Program(t, "python3"), "-m", "venv", "--without-pip", env).Run())
 	packages, err := filepath.Glob(filepath.Join(env, "lib/python*/site-packages"))
 	require.NoError(t, err)
 	python := filepath.Join(env, "bin", "python")
@@ -61,7 +65,8 @@ func TestUpgradedPythonPackageChangesTheIdentity(t *testing.T) {
 		"a shim":        write(t, filepath.Join(env, "bin", "shim"), "#!/bin/sh\nexec manager serve\n"),
 	} {
 		for _, folder := range []string{packages[0], elsewhere} {
-			old, upgraded := filepath.Join(folder, "torch-2.8.0.dist-info"), filepath.Join(folder, "torch-2.9.0.dist-info")
+			old := filepath.Join(folder, "torch-2.8.0.dist-info")
+			upgraded := filepath.Join(folder, "torch-2.9.0.dist-info")
 			require.NoError(t, os.Mkdir(old, 0o700))
 			before := s.identify(program)
 			require.NoError(t, before.CheckUnchanged(), name)

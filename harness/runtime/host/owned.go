@@ -65,7 +65,8 @@ func (*Runtime) Remove(ctx context.Context, id string) error {
 // killAll returns once no process has the ID.
 func killAll(ctx context.Context, id string) error {
 	if outlasts(ctx, id, syscall.SIGKILL) && ctx.Err() == nil {
-		return errors.New("a process of a killed census does not end, even by SIGKILL; it may be stuck in the GPU's driver")
+		return errors.New(
+			"a process of a killed census does not end, even by SIGKILL; it may be stuck in the GPU's driver")
 	}
 	return context.Cause(ctx)
 }

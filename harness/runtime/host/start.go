@@ -74,7 +74,8 @@ func (r *Runtime) Start(ctx context.Context, spec runtime.Spec) (runtime.Process
 // loadUnifiedMemory does what CUDA would do at its first use. A confined process cannot, since the helper is setuid.
 func loadUnifiedMemory(ctx context.Context) {
 	if _, err := os.Stat("/dev/nvidia-uvm"); err != nil {
-		_ = exec.CommandContext(ctx, "nvidia-modprobe", "-u", "-c=0").Run() // the engine reports a GPU that does not work
+		// The engine reports a GPU that does not work.
+		_ = exec.CommandContext(ctx, "nvidia-modprobe", "-u", "-c=0").Run()
 	}
 }
 
@@ -165,7 +166,8 @@ func (p *process) limits() limits {
 			writable = append(writable, mount.Source)
 		} else if strings.HasPrefix(source, "/dev/shm/") && writable[2] == "/dev" {
 			devices, _ := filepath.Glob("/dev/*")
-			writable = slices.Replace(writable, 2, 3, slices.DeleteFunc(devices, func(path string) bool { return path == "/dev/shm" })...)
+			writable = slices.Replace(writable, 2, 3,
+				slices.DeleteFunc(devices, func(path string) bool { return path == "/dev/shm" })...)
 		}
 	}
 	return limits{writable, p.spec.Port != 0 || p.spec.Loopback}

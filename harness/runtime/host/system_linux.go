@@ -26,7 +26,8 @@ func allPIDs() (pids []int) {
 
 func environOf(pid int) string { return machine.This.Read("proc", strconv.Itoa(pid), "environ") }
 
-// asSeenBy reaches a path through a process's own mounts, so that a census inside a container is not taken for a dead one.
+// asSeenBy reaches a path through a process's own mounts, so that a census inside a container is
+// not taken for a dead one.
 func asSeenBy(pid int, path string) string { return fmt.Sprintf("/proc/%d/root%s", pid, path) }
 
 // landlockVersion is zero where the kernel has no Landlock, or a sandbox denies it.
@@ -71,7 +72,8 @@ func confineThread(allowed limits) error {
 		rules.Handled_access_net = unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
 	}
 	rules.Handled_access_fs |= fileRights
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&rules)), unsafe.Sizeof(rules), 0)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&rules)),
+		unsafe.Sizeof(rules), 0)
 	if errno != 0 {
 		return os.NewSyscallError("landlock_create_ruleset", errno)
 	}
@@ -99,6 +101,7 @@ func allow(ruleset uintptr, path string, rights uint64) {
 		return
 	}
 	rule := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(descriptor)}
-	_, _, _ = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+	_, _, _ = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH,
+		uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 	_ = unix.Close(descriptor)
 }

@@ -180,5 +180,6 @@ func (c *Client) Describe(ctx context.Context) (runtime.Info, error) {
 	if err := c.call(ctx, request{method: http.MethodGet, path: "/info"}, &reply); err != nil {
 		return runtime.Info{}, failure(ctx, "ask podman about itself", err)
 	}
-	return runtime.Info{Rootless: reply.Host.Security.Rootless, OCIRuntime: filepath.Base(reply.Host.OCIRuntime.Name)}, nil
+	return runtime.Info{Rootless: reply.Host.Security.Rootless, OCIRuntime: filepath.Base(reply.Host.OCIRuntime.Name)},
+		nil
 }

@@ -18,11 +18,16 @@ import (
 func TestCommandLineNeedsNothingToExist(t *testing.T) {
 	spec := runtime.Spec{
 		Image: "engine:1", Args: []string{"ppl", "it's"}, GPU: config.ROCm, Env: map[string]string{"B": "$x", "A": "1"},
-		Mounts: []runtime.Mount{{Source: "/absent/a b", Target: "/models"}, {Source: "/absent/c:d,e", Target: "/out", Writable: true}},
+		Mounts: []runtime.Mount{
+			{Source: "/absent/a b", Target: "/models"}, {Source: "/absent/c:d,e", Target: "/out", Writable: true},
+		},
 	}
-	assert.Equal(t, "podman run --rm --user=0:0 --security-opt=label=disable --log-driver=none --no-healthcheck --network=none --http-proxy=false "+
-		"--device /dev/kfd --device /dev/dri --group-add keep-groups --ipc=host --ulimit memlock=-1:-1 --security-opt seccomp=unconfined "+
-		`-e A=1 -e 'B=$x' -v '/absent/a b:/models:ro' --mount 'type=bind,"source=/absent/c:d,e",target=/out,rw' engine:1 ppl 'it'\''s'`, new(Client).CommandLine(spec))
+	assert.Equal(t,
+		"podman run --rm --user=0:0 --security-opt=label=disable --log-driver=none --no-healthcheck --network=none "+
+			"--http-proxy=false "+
+			"--device /dev/kfd --device /dev/dri --group-add keep-groups --ipc=host --ulimit memlock=-1:-1 "+
+			"--security-opt seccomp=unconfined "+
+			`-e A=1 -e 'B=$x' -v '/absent/a b:/models:ro' --mount 'type=bind,"source=/absent/c:d,e",target=/out,rw' engine:1 ppl 'it'\''s'`, new(Client).CommandLine(spec))
 }
 
 func TestCommandLineHidesSecrets(t *testing.T) {

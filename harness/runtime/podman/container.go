@@ -93,7 +93,8 @@ func (c *Container) Wait(ctx context.Context) (runtime.Exit, error) {
 		exit, err = c.awaitExit(ctx)
 	}
 	if notFound(err) {
-		return runtime.Exit{}, evidence.Problemf(evidence.CauseOther, "something else removed the container").Then("run census again; finished results are kept")
+		return runtime.Exit{}, evidence.Problemf(evidence.CauseOther, "something else removed the container").
+			Then("run census again; finished results are kept")
 	} else if err != nil {
 		return runtime.Exit{}, failure(ctx, "follow the container", err)
 	}

@@ -111,7 +111,8 @@ func TestNoOutputIsLostToASlowReader(t *testing.T) {
 	require.NoError(t, err)
 	_, err = container.Wait(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, "none", h.Podman("inspect", "--format={{.HostConfig.LogConfig.Type}}", h.Containers()[0]), "no copy goes to the journal")
+	assert.Equal(t, "none", h.Podman("inspect", "--format={{.HostConfig.LogConfig.Type}}", h.Containers()[0]),
+		"no copy goes to the journal")
 	require.NoError(t, container.Remove())
 
 	var want strings.Builder
@@ -130,10 +131,15 @@ func TestMountsTakeAnyPathWhateverTheImagesUser(t *testing.T) {
 	scratch := filepath.Dir(h.Write("out,put/keep", ""))
 	require.NoError(t, os.Chmod(scratch, 0o700))
 	spec := runtime.Spec{
-		Image:      h.Import("unprivileged", testhost.Image{Changes: []string{"USER 1234", `ENTRYPOINT ["/bin/false"]`}}),
+		Image: h.Import("unprivileged",
+			testhost.Image{Changes: []string{"USER 1234", `ENTRYPOINT ["/bin/false"]`}}),
 		Entrypoint: []string{"sh", "-c"},
-		Args:       []string{`cat '/m:1,2' > /out/copy; cat /out/copy; echo more 2>/dev/null >> '/m:1,2' || echo ' is read-only'`},
-		Mounts:     []runtime.Mount{{Source: h.Path("link"), Target: "/m:1,2"}, {Source: scratch, Target: "/out", Writable: true}},
+		Args: []string{
+			`cat '/m:1,2' > /out/copy; cat /out/copy; echo more 2>/dev/null >> '/m:1,2' || echo ' is read-only'`,
+		},
+		Mounts: []runtime.Mount{
+			{Source: h.Path("link"), Target: "/m:1,2"}, {Source: scratch, Target: "/out", Writable: true},
+		},
 	}
 	const want = "weights is read-only\n"
 	assert.Equal(t, want, run(t, client, spec).stdout)
@@ -197,8 +203,14 @@ func TestFailedStartsAreToldApart(t *testing.T) {
 	for cause, spec := range map[evidence.Cause]runtime.Spec{
 		evidence.CauseMissingImage: {Image: "localhost/absent", Args: []string{"true"}},
 		evidence.CauseUnsupported:  {Image: h.BaseImage(), Args: []string{"llama-server"}},
-		evidence.CausePermission:   {Image: h.BaseImage(), Args: []string{"/data"}, Mounts: []runtime.Mount{{Source: h.Write("data", ""), Target: "/data"}}},
-		evidence.CauseOther:        {Image: h.BaseImage(), Args: []string{"true"}, Mounts: []runtime.Mount{{Source: h.Path("absent"), Target: "/m"}}},
+		evidence.CausePermission: {
+			Image: h.BaseImage(), Args: []string{"/data"},
+			Mounts: []runtime.Mount{{Source: h.Write("data", ""), Target: "/data"}},
+		},
+		evidence.CauseOther: {
+			Image: h.BaseImage(), Args: []string{"true"},
+			Mounts: []runtime.Mount{{Source: h.Path("absent"), Target: "/m"}},
+		},
 	} {
 		_, err := client.Start(t.Context(), spec)
 		assert.Equal(t, cause, problemOf(t, err).Cause, err)

@@ -32,17 +32,36 @@ var knownErrors = []struct {
 	cause   evidence.Cause
 	next    string
 }{
-	{`no space left on device|disk quota exceeded|disk is full`, evidence.CauseDiskFull, "free some space, as with `census gc` or `podman image prune`"},
+	{
+		`no space left on device|disk quota exceeded|disk is full`, evidence.CauseDiskFull,
+		"free some space, as with `census gc` or `podman image prune`",
+	},
 	{`no such image|image not known`, evidence.CauseMissingImage, "run census again, which pulls it"},
 	{`pasta|slirp4netns|/dev/net/tun|rootlessport`, evidence.CausePermission,
-		"rootless podman cannot publish a port on this host: install passt and make /dev/net/tun readable, run census as root, or start the server yourself and give its `url:`"},
-	{`netavark|iptables|nftables|\bCNI\b`, evidence.CauseOther, "podman cannot set up a network for the server's port: install netavark and nftables or iptables"},
+		"rootless podman cannot publish a port on this host: install passt and make /dev/net/tun readable, " +
+			"run census as root, or start the server yourself and give its `url:`"},
+	{
+		`netavark|iptables|nftables|\bCNI\b`, evidence.CauseOther,
+		"podman cannot set up a network for the server's port: install netavark and nftables or iptables",
+	},
 	{`CDI devices|nvidia\.com/gpu`, evidence.CauseOther,
 		"podman has no description of the NVIDIA GPUs that it can read; `census doctor` says how to write one"},
-	{`rlimit`, evidence.CausePermission, "podman asks for a limit above this shell's: raise it (see `ulimit -Ha`), or lower default_ulimits in containers.conf"},
-	{`/dev/(kfd|dri).*no such file|no devices found in /dev/dri`, evidence.CauseOther, "this host lacks the GPU that `gpu:` names; run `census doctor`"},
-	{`executable file .*not found|exec format error|exec: .*no such file`, evidence.CauseUnsupported, "check that the image is the engine that the config names, built for this CPU"},
-	{`newuidmap|newgidmap|subuid`, evidence.CausePermission, "rootless podman needs the uidmap package and a range for you in /etc/subuid and /etc/subgid"},
+	{
+		`rlimit`, evidence.CausePermission, "podman asks for a limit above this shell's: raise it (see `ulimit " +
+			"-Ha`), or lower default_ulimits in containers.conf",
+	},
+	{
+		`/dev/(kfd|dri).*no such file|no devices found in /dev/dri`, evidence.CauseOther,
+		"this host lacks the GPU that `gpu:` names; run `census doctor`",
+	},
+	{
+		`executable file .*not found|exec format error|exec: .*no such file`, evidence.CauseUnsupported,
+		"check that the image is the engine that the config names, built for this CPU",
+	},
+	{
+		`newuidmap|newgidmap|subuid`, evidence.CausePermission,
+		"rootless podman needs the uidmap package and a range for you in /etc/subuid and /etc/subgid",
+	},
 	{`permission denied|operation not permitted`, evidence.CausePermission, "run `census doctor`"},
 }
 

@@ -91,7 +91,8 @@ func TestROCmGivesWhatTheScriptGives(t *testing.T) {
 	seen, record := reportUnder(t, h, config.ROCm, nil)
 	t.Log(seen)
 	assert.Equal(t, scripts, seen)
-	assert.Equal(t, seen, parseReport(h.Start(lowered(h, "sh", "-c", record.Command))().Exits(0).Stdout), "the equivalent line")
+	assert.Equal(t, seen, parseReport(h.Start(lowered(h, "sh", "-c", record.Command))().Exits(0).Stdout),
+		"the equivalent line")
 
 	assert.Contains(t, record.Command, "memlock="+hardMemlock(h)+":", "the line says what was sent")
 

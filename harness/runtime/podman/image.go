@@ -33,14 +33,18 @@ func (c *Client) Identify(ctx context.Context, name string, _ runtime.Parts) (ru
 	}
 	err := c.call(ctx, request{method: http.MethodGet, path: "/images/%s/json", name: name}, &reply)
 	if notFound(err) {
-		return runtime.Image{}, noImageError{evidence.Problemf(evidence.CauseMissingImage, "the image %s is not on this host", name).
+		return runtime.Image{}, noImageError{evidence.Problemf(evidence.CauseMissingImage,
+			"the image %s is not on this host", name).
 			Then("fetch it with `podman pull %s`", name)}
 	} else if err != nil {
 		return runtime.Image{}, failure(ctx, "look up the image "+name, err)
 	}
 	// An image has a digest for each manifest that led to it, and the user knows it by the one they pinned.
 	_, pinned, _ := strings.Cut(name, "@")
-	return runtime.Image{ID: reply.ID, Digest: cmp.Or(pinned, reply.Digest), Env: variables(reply.Config.Env), Labels: reply.Config.Labels}, nil
+	return runtime.Image{
+		ID: reply.ID, Digest: cmp.Or(pinned, reply.Digest), Env: variables(reply.Config.Env),
+		Labels: reply.Config.Labels,
+	}, nil
 }
 
 func variables(list []string) map[string]string {
@@ -61,10 +65,15 @@ func (c *Client) Pull(ctx context.Context, name string, progress func(done, tota
 	}
 	header, err := logins()
 	if err != nil {
-		return evidence.Problemf(evidence.CauseMissingImage, "read the registry logins: %v", err).Then("mend that file, or run `podman login` again")
+		return evidence.Problemf(evidence.CauseMissingImage, "read the registry logins: %v", err).
+			Then("mend that file, or run `podman login` again")
 	}
 	// Only compatMode reports bytes.
-	body, err := api.open(ctx, request{method: http.MethodPost, path: "/images/pull", header: header, query: url.Values{"reference": {name}, "compatMode": {"true"}}})
+	body, err := api.open(ctx, request{
+		method: http.MethodPost, path: "/images/pull", header: header, query: url.Values{
+			"reference": {name}, "compatMode": {"true"},
+		},
+	})
 	if err == nil {
 		err = followPull(body, progress)
 		_ = body.Close()

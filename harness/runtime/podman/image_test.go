@@ -42,18 +42,23 @@ func newRegistry(t *testing.T, h *testhost.Host, pause time.Duration) registry {
 	require.NoError(t, err)
 	require.NoError(t, archive.Close())
 	settings := fmt.Appendf(nil, `{"architecture":%q,"os":"linux","rootfs":{"type":"layers","diff_ids":[%q]},
-		"config":{"Entrypoint":["/engine"],"Env":["A=b=c"],"Labels":{"maker":"test"}}}`, goruntime.GOARCH, digestOf(layer.Bytes()))
+		"config":{"Entrypoint":["/engine"],"Env":["A=b=c"],"Labels":{"maker":"test"}}}`,
+		goruntime.GOARCH, digestOf(layer.Bytes()))
 	const oci = "application/vnd.oci.image."
 	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":"%[1]smanifest.v1+json",
 		"config":{"mediaType":"%[1]sconfig.v1+json","digest":%[2]q,"size":%[3]d},"layers":[{"mediaType":"%[1]slayer.v1.tar","digest":%[4]q,"size":%[5]d}]}`,
 		oci, digestOf(settings), len(settings), digestOf(layer.Bytes()), layer.Len())
-	content := map[string][]byte{"v2": {}, "v1": manifest, digestOf(manifest): manifest, digestOf(settings): settings, digestOf(layer.Bytes()): layer.Bytes()}
+	content := map[string][]byte{
+		"v2": {}, "v1": manifest, digestOf(manifest): manifest, digestOf(settings): settings,
+		digestOf(layer.Bytes()): layer.Bytes(),
+	}
 
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, found := content[path.Base(r.URL.Path)]
 		if user, password, _ := r.BasicAuth(); user+":"+password != "me:secret" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-			http.Error(w, `{"errors":[{"code":"UNAUTHORIZED","message":"authentication required"}]}`, http.StatusUnauthorized)
+			http.Error(w, `{"errors":[{"code":"UNAUTHORIZED","message":"authentication required"}]}`,
+				http.StatusUnauthorized)
 			return
 		} else if !found {
 			http.Error(w, `{"errors":[{"code":"MANIFEST_UNKNOWN","message":"manifest unknown"}]}`, http.StatusNotFound)
@@ -71,7 +76,8 @@ func newRegistry(t *testing.T, h *testhost.Host, pause time.Duration) registry {
 	t.Cleanup(server.Close)
 	address := strings.TrimPrefix(server.URL, "http://")
 	plainHTTP := fmt.Appendf(nil, "[[registry]]\nlocation = %q\ninsecure = true\n", address)
-	require.NoError(t, os.WriteFile(path.Join(h.Getenv("XDG_CONFIG_HOME"), "containers", "registries.conf"), plainHTTP, 0o644))
+	require.NoError(t,
+		os.WriteFile(path.Join(h.Getenv("XDG_CONFIG_HOME"), "containers", "registries.conf"), plainHTTP, 0o644))
 	return registry{address, digestOf(manifest), int64(layer.Len())}
 }
 
@@ -91,10 +97,12 @@ func TestPullUsesTheLoginAndReportsProgress(t *testing.T) {
 	assert.Equal(t, evidence.CauseMissingImage, refusal.Cause)
 	assert.Contains(t, refusal.Message, "unauthorized")
 	h.Podman("login", "--username=me", "--password=secret", remote.address)
-	assert.Contains(t, problemOf(t, client.Pull(t.Context(), remote.address+"/engine:absent", nil)).Message, "manifest unknown")
+	assert.Contains(t, problemOf(t, client.Pull(t.Context(), remote.address+"/engine:absent", nil)).Message,
+		"manifest unknown")
 
 	var reports [][2]int64
-	require.NoError(t, client.Pull(t.Context(), name, func(done, total int64) { reports = append(reports, [2]int64{done, total}) }))
+	require.NoError(t,
+		client.Pull(t.Context(), name, func(done, total int64) { reports = append(reports, [2]int64{done, total}) }))
 	if !testhost.OnDebiansPodman() { // which reports no bytes
 		assert.True(t, slices.ContainsFunc(reports, func(r [2]int64) bool {
 			return 0 < r[0] && r[0] < r[1]
@@ -118,7 +126,8 @@ func TestPullFindsLoginsWherePodmanPullDoes(t *testing.T) {
 			h := testhost.Podman(t)
 			remote := newRegistry(t, h, 0)
 			file := h.Write("logins/config.json", remote.authFile())
-			h.Env = append(h.Env, variable+"="+map[string]string{"REGISTRY_AUTH_FILE": file, "DOCKER_CONFIG": path.Dir(file)}[variable])
+			h.Env = append(h.Env,
+				variable+"="+map[string]string{"REGISTRY_AUTH_FILE": file, "DOCKER_CONFIG": path.Dir(file)}[variable])
 			assert.NoError(t, connect(t, h).Pull(t.Context(), remote.address+"/engine@"+remote.digest, nil))
 		})
 	}

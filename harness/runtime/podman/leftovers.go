@@ -18,19 +18,24 @@ func (c *Client) Owned(ctx context.Context) ([]runtime.Owned, error) {
 		Labels map[string]string
 	}
 	query := url.Values{"all": {"true"}, "filters": {`{"label":["` + ownerLabel + `"]}`}}
-	if err := c.call(ctx, request{method: http.MethodGet, path: "/containers/json", query: query}, &containers); err != nil {
+	if err := c.call(ctx, request{method: http.MethodGet, path: "/containers/json", query: query},
+		&containers); err != nil {
 		return nil, failure(ctx, "list containers", err)
 	}
 	var owned []runtime.Owned
 	for _, container := range containers {
-		owned = append(owned, runtime.Owned{ID: container.ID, Owner: container.Labels[ownerLabel], Kind: "container(s)"})
+		owned = append(owned,
+			runtime.Owned{ID: container.ID, Owner: container.Labels[ownerLabel], Kind: "container(s)"})
 	}
 	return owned, nil
 }
 
 // Remove gives a container its stop timeout to end, and removes it. One that is already gone is no error.
 func (c *Client) Remove(ctx context.Context, id string) error {
-	remove := request{method: http.MethodDelete, path: "/containers/%s", name: id, query: url.Values{"force": {"true"}, "v": {"true"}, "volumes": {"true"}}}
+	remove := request{
+		method: http.MethodDelete, path: "/containers/%s", name: id,
+		query: url.Values{"force": {"true"}, "v": {"true"}, "volumes": {"true"}},
+	}
 	err := c.call(ctx, remove, nil)
 	if err != nil && !notFound(err) && ctx.Err() == nil {
 		err = c.call(ctx, remove, nil) // the service may have died under the first try

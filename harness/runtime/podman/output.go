@@ -16,7 +16,8 @@ import (
 // attach comes before the start, so that the first byte of output is caught.
 func (c *Container) attach(ctx context.Context, spec runtime.Spec) error {
 	// Older podman attaches only to a container that the runtime has set up.
-	if err := c.api.call(ctx, request{method: http.MethodPost, path: "/containers/%s/init", name: c.name}, nil); err != nil {
+	if err := c.api.call(ctx, request{method: http.MethodPost, path: "/containers/%s/init", name: c.name},
+		nil); err != nil {
 		return err
 	}
 	// An upgraded connection outlives ctx.

@@ -15,12 +15,16 @@ import (
 func server(t *testing.T, h *testhost.Host) runtime.Spec {
 	t.Helper()
 	program := testhost.Build(t, "census/harness/runtime/podman/testdata/serve")
-	return runtime.Spec{Image: h.BaseImage(), Args: []string{"/serve"}, Port: 8000, Mounts: []runtime.Mount{{Source: program, Target: "/serve"}}}
+	return runtime.Spec{
+		Image: h.BaseImage(), Args: []string{"/serve"}, Port: 8000,
+		Mounts: []runtime.Mount{{Source: program, Target: "/serve"}},
+	}
 }
 
 func TestPortIsPublishedOnLoopbackOnly(t *testing.T) {
 	h := testhost.Networked(t)
-	h.Run("sh", "-ec", "ip link add outside type bridge; ip address add 192.0.2.1/24 dev outside; ip link set outside up").Exits(0)
+	h.Run("sh", "-ec",
+		"ip link add outside type bridge; ip address add 192.0.2.1/24 dev outside; ip link set outside up").Exits(0)
 	cmd := launch(t, h, server(t, h))
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
@@ -45,7 +49,9 @@ func TestPortIsPublishedOnLoopbackOnly(t *testing.T) {
 
 func TestRootlessWithoutANetworkSaysSo(t *testing.T) {
 	h := testhost.Rootless(t)
-	broken := h.Write("no-network.conf", "[engine]\nnetwork_cmd_path = \"/absent/slirp4netns\"\n[network]\ndefault_rootless_network_cmd = \"slirp4netns\"\n")
+	broken := h.Write("no-network.conf",
+		"[engine]\nnetwork_cmd_path = \"/absent/slirp4netns\"\n[network]\n"+
+			"default_rootless_network_cmd = \"slirp4netns\"\n")
 	h.Env = append(h.Env, "CONTAINERS_CONF_OVERRIDE="+broken)
 	h.MergeSettings()
 	assert.Contains(t, h.Start(launch(t, h, server(t, h)))().Exits(1).Stderr, "rootless podman cannot publish a port")

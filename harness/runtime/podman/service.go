@@ -33,7 +33,8 @@ func startService(ctx context.Context) (*service, error) {
 	program, err := exec.LookPath("podman")
 	if err != nil {
 		return nil, evidence.Problemf(evidence.CauseOther, "podman is not installed, or not on PATH").
-			Then("install it with `sudo apt install podman` or `sudo dnf install podman`, or use a llama.cpp of your own with `runtime: host`")
+			Then("install it with `sudo apt install podman` or `sudo dnf install podman`, " +
+				"or use a llama.cpp of your own with `runtime: host`")
 	}
 	removeAbandonedSockets()
 	folder, err := newSocketFolder()
@@ -70,7 +71,9 @@ func startService(ctx context.Context) (*service, error) {
 // name, and those that would make it a remote client.
 func forCensusAlone(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return slices.Contains([]string{"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "CONTAINER_HOST", "CONTAINER_CONNECTION"}, name)
+	return slices.Contains([]string{
+		"NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "CONTAINER_HOST", "CONTAINER_CONNECTION",
+	}, name)
 }
 
 func (s *service) answers() bool {
@@ -86,7 +89,8 @@ func (s *service) awaitSocket(ctx context.Context) error {
 		case <-s.exited:
 			return explain("start podman's service", errors.New(strings.TrimSpace(s.stderr.String())))
 		case <-late:
-			return evidence.Problemf(evidence.CauseTimeout, "podman's service did not answer within %s", limit).Then(askPodman)
+			return evidence.Problemf(evidence.CauseTimeout, "podman's service did not answer within %s", limit).
+				Then(askPodman)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(2 * time.Millisecond):

@@ -60,7 +60,9 @@ func TestServiceHasItsOwnGroupAndEndsOnClose(t *testing.T) {
 }
 
 func TestServiceDoesNotOutliveAKilledCensus(t *testing.T) {
-	for name, newHost := range map[string]func(testing.TB) *testhost.Host{"caller": testhost.Podman, "rootless": testhost.Rootless} {
+	for name, newHost := range map[string]func(testing.TB) *testhost.Host{
+		"caller": testhost.Podman, "rootless": testhost.Rootless,
+	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t)
 			cmd := launchReady(t, h)
@@ -134,7 +136,10 @@ func useService(t *testing.T, h *testhost.Host) {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		wait()
 	})
-	require.Eventually(t, func() bool { _, err := os.Stat(socket); return err == nil }, time.Minute, 20*time.Millisecond)
+	require.Eventually(t, func() bool {
+		_, err := os.Stat(socket)
+		return err == nil
+	}, time.Minute, 20*time.Millisecond)
 	h.Setenv()
 	t.Setenv("CONTAINER_HOST", "unix://"+socket)
 }

@@ -93,7 +93,9 @@ func createRequest(spec runtime.Spec, name string) (object, error) {
 			return nil, evidence.Problemf(explain("", err).Cause, "cannot mount %s: %v", mount.Source, err).
 				Then("check the path and its permissions")
 		}
-		mounts[i] = specs.Mount{Type: "bind", Source: source, Destination: mount.Target, Options: []string{"rbind", modeOf(mount)}}
+		mounts[i] = specs.Mount{
+			Type: "bind", Source: source, Destination: mount.Target, Options: []string{"rbind", modeOf(mount)},
+		}
 	}
 	request := object{
 		"name": name, "image": spec.Image, "command": spec.Args, "env": envOf(spec), "mounts": mounts,

@@ -38,7 +38,8 @@ func Read(path string) (Text, error) {
 		return Text{}, err
 	}
 	if line, bad := firstBadLine(decoded); bad {
-		return Text{}, evidence.Problemf(evidence.CauseBadInput, "%s is not UTF-8 text, from line %d, which has a NUL or an invalid byte", path, line).
+		return Text{}, evidence.Problemf(evidence.CauseBadInput,
+			"%s is not UTF-8 text, from line %d, which has a NUL or an invalid byte", path, line).
 			Then("save it as UTF-8, for example with iconv, or unpack it if it is an archive")
 	}
 	if !utf8.Valid(raw) && bytes.ContainsRune(decoded, utf8.RuneError) { // which the decoder puts for what it cannot read
@@ -71,7 +72,8 @@ func readBounded(path string) ([]byte, error) {
 	case !info.Mode().IsRegular():
 		return nil, evidence.Problemf(evidence.CauseBadInput, "%s is not a file", path).Then("name a text file")
 	case info.Size() > MaxBytes:
-		return nil, evidence.Problemf(evidence.CauseBadInput, "%s is over the limit of %d MiB for a corpus", path, MaxBytes>>20).
+		return nil, evidence.Problemf(evidence.CauseBadInput, "%s is over the limit of %d MiB for a corpus",
+			path, MaxBytes>>20).
 			Then("cut it down; 1 MB is usually plenty")
 	}
 	return os.ReadFile(path)

@@ -76,7 +76,8 @@ func (c *Client) AddressOfPage(text string) string {
 
 func (a Address) String() string {
 	text := scheme + a.Repo
-	if revision := strings.ReplaceAll(url.PathEscape(a.revision()), ":", "%3A"); a.Commit != "" && a.Commit != revision {
+	if revision := strings.ReplaceAll(url.PathEscape(a.revision()), ":", "%3A"); a.Commit != "" &&
+		a.Commit != revision {
 		text += "@" + revision + ":" + a.Commit
 	} else if a.Revision != "" {
 		text += "@" + revision

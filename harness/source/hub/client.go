@@ -176,7 +176,9 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	response.Body = &watchedBody{ReadCloser: response.Body, ctx: ctx, cancel: cancel, timer: timer, patience: w.patience}
+	response.Body = &watchedBody{
+		ReadCloser: response.Body, ctx: ctx, cancel: cancel, timer: timer, patience: w.patience,
+	}
 	return response, nil
 }
 

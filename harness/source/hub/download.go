@@ -92,7 +92,9 @@ func (c *Client) Save(ctx context.Context, url, sha256, path string, limit int64
 	if progress == nil {
 		progress = func(_, _ int64) {}
 	}
-	return c.transfer(ctx, transfer{url: url, size: unknown, limit: limit, sum: sha256, mode: store.Private, path: path, lock: path + ".lock"}, progress)
+	return c.transfer(ctx, transfer{
+		url: url, size: unknown, limit: limit, sum: sha256, mode: store.Private, path: path, lock: path + ".lock",
+	}, progress)
 }
 
 // transfer is one file on its way to disk.
@@ -123,7 +125,8 @@ func (c *Client) transfer(ctx context.Context, t transfer, progress Progress) er
 	if t.done() {
 		return nil
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(t.path), 0o777), os.MkdirAll(filepath.Dir(t.lock), 0o777)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(t.path), 0o777),
+		os.MkdirAll(filepath.Dir(t.lock), 0o777)); err != nil {
 		return err
 	}
 	lock := flock.New(t.lock, flock.SetPermissions(t.mode))
@@ -177,12 +180,14 @@ func (c *Client) complete(ctx context.Context, t transfer, partial string, progr
 		sum.Write(buffer[:n])
 		done += int64(n)
 		if done > t.limit || remote.size > t.limit {
-			return errors.Join(fmt.Errorf("%w: it is longer than %d bytes; check the address", ErrTooLong, t.limit), os.Remove(partial))
+			return errors.Join(fmt.Errorf("%w: it is longer than %d bytes; check the address", ErrTooLong, t.limit),
+				os.Remove(partial))
 		}
 		progress(done, max(remote.size, 0))
 	}
 	if got := hex.EncodeToString(sum.Sum(nil)); got != t.sum {
-		return errors.Join(fmt.Errorf("%w: %s, not %s; it was not kept, so check the address and try again", ErrCorrupt, got, t.sum), os.Remove(partial))
+		return errors.Join(fmt.Errorf("%w: %s, not %s; it was not kept, so check the address and try again",
+			ErrCorrupt, got, t.sum), os.Remove(partial))
 	}
 	if err := file.Sync(); err != nil {
 		return err

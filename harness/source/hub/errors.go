@@ -25,12 +25,14 @@ var (
 )
 
 var (
-	errOffline = fmt.Errorf("%w: HF_HUB_OFFLINE is set and this is not in the cache; unset it to download", ErrUnreachable)
+	errOffline = fmt.Errorf("%w: HF_HUB_OFFLINE is set and this is not in the cache; unset it to download",
+		ErrUnreachable)
 	errPastEnd = errors.New("the range starts past the end of the file")
 )
 
 func silence(patience time.Duration) error {
-	return fmt.Errorf("%w: it said nothing for %s; try again, or raise HF_HUB_DOWNLOAD_TIMEOUT", ErrUnreachable, patience)
+	return fmt.Errorf("%w: it said nothing for %s; try again, or raise HF_HUB_DOWNLOAD_TIMEOUT",
+		ErrUnreachable, patience)
 }
 
 var secretsPattern = regexp.MustCompile(`(//)[^/@\s]*@|\?[^\s"]*=[^\s"]*`)
@@ -72,7 +74,8 @@ func (c *Client) refusal(response *http.Response) error {
 		}
 		return fmt.Errorf("%w; try again in %s (on the Hub, HF_TOKEN raises the limit)", ErrRateLimited, wait)
 	case code == "RepoNotFound", fromHub && status == http.StatusUnauthorized:
-		return fmt.Errorf("%w: there is no such repository, or it is private; check the name, or set HF_TOKEN", ErrNotFound)
+		return fmt.Errorf("%w: there is no such repository, or it is private; check the name, or set HF_TOKEN",
+			ErrNotFound)
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%w: the server says %q; check the address", ErrNotFound, said)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:

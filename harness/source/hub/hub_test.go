@@ -95,7 +95,9 @@ func TestParseAddress(t *testing.T) {
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got)
 	}
-	for _, text := range []string{"hf://o", "hf://../r", "hf://o/r@", "hf://o/r/../x", "hf://o/r@..%2Fx", "hf://o/r@%zz", "s3://o/r"} {
+	for _, text := range []string{
+		"hf://o", "hf://../r", "hf://o/r@", "hf://o/r/../x", "hf://o/r@..%2Fx", "hf://o/r@%zz", "s3://o/r",
+	} {
 		_, err := ParseAddress(text)
 		assert.ErrorContains(t, err, "write hf://owner/repo", text)
 	}
@@ -121,7 +123,9 @@ func TestDownloadFillsTheUsualLayoutOnce(t *testing.T) {
 	server := hubtest.New(t, repoFiles)
 	client := newClient(t)
 	var done, total int64
-	dir, err := download(t.Context(), client, func(d, of int64) { done, total = d, of }, weightsName, "config.json", "empty")
+	dir, err := download(t.Context(), client, func(d, of int64) {
+		done, total = d, of
+	}, weightsName, "config.json", "empty")
 	require.NoError(t, err)
 	assert.EqualValues(t, len(weights)+2, done)
 	assert.Equal(t, done, total)
@@ -187,7 +191,10 @@ func TestInterruptedDownloadResumes(t *testing.T) {
 	require.NoError(t, err)
 
 	var asked atomic.Value
-	server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool { asked.Store(r.Header.Get("Range")); return false })
+	server.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		asked.Store(r.Header.Get("Range"))
+		return false
+	})
 	requireWeights(t, client)
 	assert.Equal(t, fmt.Sprintf("bytes=%d-", partial.Size()), asked.Load())
 }
@@ -291,13 +298,21 @@ func TestFailuresAreToldApart(t *testing.T) {
 		{refuse(401, "X-Error-Code", "RepoNotFound"), ErrNotFound, "no such repository"},
 		{refuse(404, "X-Error-Code", "RevisionNotFound"), ErrNotFound, "no such revision"},
 		{refuse(404, "X-Error-Code", "EntryNotFound"), ErrNotFound, "no such file"},
-		{refuse(401, "X-Error-Message", "Invalid credentials in Authorization header"), ErrDenied, "does not accept the token"},
+		{
+			refuse(401, "X-Error-Message", "Invalid credentials in Authorization header"), ErrDenied,
+			"does not accept the token",
+		},
 		{refuse(403, "X-Error-Message", "Access to this resource is disabled."), ErrDenied, "is disabled"},
 		{refuse(429, "RateLimit", `"api";r=0;t=570`), ErrRateLimited, "in 9m30s"},
 		{refuse(502, "Server", "proxy"), ErrUnreachable, "502"},
-		{func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, ErrUnreachable, "said nothing for 20ms"},
+		{func(_ http.ResponseWriter, r *http.Request) {
+			<-r.Context().Done()
+		}, ErrUnreachable, "said nothing for 20ms"},
 	} {
-		hubtest.New(t, repoFiles).Intercept(func(w http.ResponseWriter, r *http.Request) bool { test.handler(w, r); return true })
+		hubtest.New(t, repoFiles).Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			test.handler(w, r)
+			return true
+		})
 		client := newClient(t)
 		if strings.HasPrefix(test.says, "said nothing") {
 			client.patience = 20 * time.Millisecond
@@ -350,7 +365,9 @@ func TestTokenGoesToTheHubAlone(t *testing.T) {
 	seen.Range(func(request, _ any) bool { requests = append(requests, request); return true })
 	assert.ElementsMatch(t, []any{server.Site.URL + " Bearer hf_secret", server.Storage.URL + " "}, requests)
 
-	for other, same := range map[string]bool{"https://HUB.test:443/a": true, "http://hub.test": false, "https://cdn.hub.test": false} {
+	for other, same := range map[string]bool{
+		"https://HUB.test:443/a": true, "http://hub.test": false, "https://cdn.hub.test": false,
+	} {
 		parsed, err := url.Parse(other)
 		require.NoError(t, err)
 		assert.Equal(t, same, origin(parsed) == origin(&url.URL{Scheme: "https", Host: "hub.test"}), other)
@@ -377,7 +394,9 @@ func TestAQueryDoesNotFollowARedirect(t *testing.T) {
 func TestTokenPrecedence(t *testing.T) {
 	hubtest.New(t, nil)
 	for _, step := range [][3]string{
-		{"HUGGING_FACE_HUB_TOKEN", "old", "old"}, {"HF_TOKEN", "new\n", "new"}, {"HF_HUB_DISABLE_IMPLICIT_TOKEN", "yes", ""},
+		{"HUGGING_FACE_HUB_TOKEN", "old", "old"}, {"HF_TOKEN", "new\n", "new"}, {
+			"HF_HUB_DISABLE_IMPLICIT_TOKEN", "yes", "",
+		},
 	} {
 		t.Setenv(step[0], step[1])
 		assert.Equal(t, step[2], newClient(t).transport.(bearer).token)
@@ -389,14 +408,20 @@ func TestCacheServesWithoutTheHub(t *testing.T) {
 	dir := requireWeights(t, newClient(t))
 
 	t.Setenv("HF_HUB_OFFLINE", "1")
-	server.Intercept(func(http.ResponseWriter, *http.Request) bool { t.Error("a request was made offline"); return true })
+	server.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		t.Error("a request was made offline")
+		return true
+	})
 	assert.Equal(t, dir, requireWeights(t, newClient(t)))
 	_, err := download(t.Context(), newClient(t), nil, "config.json")
 	assert.ErrorContains(t, err, "HF_HUB_OFFLINE is set")
 
 	// Another client may leave links without a listing, and the Hub may simply be down.
 	t.Setenv("HF_HUB_OFFLINE", "")
-	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool { w.WriteHeader(http.StatusBadGateway); return true })
+	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		w.WriteHeader(http.StatusBadGateway)
+		return true
+	})
 	require.NoError(t, os.RemoveAll(filepath.Join(server.Cache, "models--acme--toy/trees")))
 	snapshot, err := newClient(t).List(t.Context(), toy)
 	require.NoError(t, err)
@@ -438,7 +463,8 @@ func TestSaveAStreamOfUnknownLength(t *testing.T) {
 	server := hubtest.New(t, nil)
 	server.Intercept(func(w http.ResponseWriter, _ *http.Request) bool { _, _ = w.Write(weights); return true })
 	client, path := newClient(t), filepath.Join(t.TempDir(), "text")
-	require.ErrorContains(t, client.Save(t.Context(), server.Storage.URL, weightsSum, path, 1000, nil), "longer than 1000 bytes")
+	require.ErrorContains(t, client.Save(t.Context(), server.Storage.URL, weightsSum, path, 1000, nil),
+		"longer than 1000 bytes")
 	require.NoError(t, os.WriteFile(path+".incomplete", weights[:999], 0o600))
 	require.NoError(t, client.Save(t.Context(), server.Storage.URL, weightsSum, path, 1<<30, nil))
 	assert.True(t, hasSize(path, int64(len(weights))))

@@ -68,14 +68,17 @@ func (s *Snapshot) StaleNotice() string {
 func (s *Snapshot) Find(paths ...string) ([]File, error) {
 	files := make([]File, len(paths))
 	for i, path := range paths {
-		at, found := slices.BinarySearchFunc(s.Files, path, func(f File, path string) int { return strings.Compare(f.Path, path) })
+		at, found := slices.BinarySearchFunc(s.Files, path, func(f File, path string) int {
+			return strings.Compare(f.Path, path)
+		})
 		switch {
 		case found:
 			files[i] = s.Files[at]
 		case s.fromLinks:
 			return nil, fmt.Errorf("%s: %w", s.At(path), s.Stale)
 		default:
-			return nil, fmt.Errorf("%w: %s has no file %q (%s)", ErrNotFound, s.Address.Repo, path, config.Suggest(path, s.Paths()))
+			return nil, fmt.Errorf("%w: %s has no file %q (%s)", ErrNotFound, s.Address.Repo, path,
+				config.Suggest(path, s.Paths()))
 		}
 	}
 	return files, nil
@@ -176,14 +179,16 @@ func (c *Client) tree(ctx context.Context, next string) (files []File, err error
 		total += bytes
 		for _, entry := range page {
 			if entry.Type == "file" {
-				files = append(files, File{entry.Path, entry.Size, entry.OID, entry.LFS.OID, entry.LFS.Size, entry.XetHash})
+				files = append(files,
+					File{entry.Path, entry.Size, entry.OID, entry.LFS.OID, entry.LFS.Size, entry.XetHash})
 			}
 		}
 		if next == "" {
 			return checked(files)
 		}
 	}
-	return nil, fmt.Errorf("the listing runs past %d pages or %d MiB; download the file yourself and give its local path",
+	return nil, fmt.Errorf(
+		"the listing runs past %d pages or %d MiB; download the file yourself and give its local path",
 		maxPages, maxListingBytes>>20)
 }
 

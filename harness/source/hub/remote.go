@@ -144,12 +144,16 @@ func (r *Remote) accept(response *http.Response, offset int64) error {
 		given := response.Header.Get("Content-Range")
 		_, err := fmt.Sscanf(given, "bytes %d-%d/%d", &first, &last, &size)
 		if err != nil || first != offset || last < first || size <= last {
-			return fmt.Errorf("asked for the bytes from %d, the server sent the range %q; download the file another way", offset, given)
+			return fmt.Errorf(
+				"asked for the bytes from %d, the server sent the range %q; download the file another way",
+				offset, given)
 		}
 	}
 	if size != unknown {
 		if r.size != unknown && size != r.size {
-			return fmt.Errorf("the server's file has %d bytes where %d were expected; it may have been replaced, so try again", size, r.size)
+			return fmt.Errorf(
+				"the server's file has %d bytes where %d were expected; it may have been replaced, so try again",
+				size, r.size)
 		}
 		r.size = size
 	}

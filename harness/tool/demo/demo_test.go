@@ -23,7 +23,9 @@ import (
 )
 
 func TestDemoMeasuresTheToyWhenTheHubIsDown(t *testing.T) {
-	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadGateway)
+	}))
 	defer hub.Close()
 	h := testhost.Podman(t)
 	h.LlamaImage(toolbox.NewestLlama)
@@ -88,7 +90,9 @@ func TestWithoutMicromambaTheImageIsTheOfficialOne(t *testing.T) {
 }
 
 func TestDemoRunsOnTheHostWherePodmanCannot(t *testing.T) {
-	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadGateway)
+	}))
 	defer hub.Close()
 	h := testhost.Podman(t)
 	testhost.Tool(t, toolbox.Llama(toolbox.NewestLlama))

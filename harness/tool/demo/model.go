@@ -38,7 +38,8 @@ type model struct {
 
 func (m *model) add(fileType string) string {
 	path := m.stem + "-" + fileType + ".gguf"
-	m.Checkpoints = append(m.Checkpoints, config.Checkpoint{Name: m.family + "-" + strings.ToLower(fileType), Path: config.Path(path)})
+	m.Checkpoints = append(m.Checkpoints,
+		config.Checkpoint{Name: m.family + "-" + strings.ToLower(fileType), Path: config.Path(path)})
 	return path
 }
 
@@ -73,7 +74,9 @@ func realModel(ctx context.Context, dir string, printer *progress.Printer) (mode
 	defer bar.Done()
 	path, err := smol.Fetch(ctx, dir, func(done, total int64) { bar.Update("downloading", done, total) })
 	m := model{
-		About:  []string{"The model is " + smol.Name + " (Hugging Face, Apache-2.0) in F16, against two quantisations of it."},
+		About: []string{
+			"The model is " + smol.Name + " (Hugging Face, Apache-2.0) in F16, against two quantisations of it.",
+		},
 		family: "smollm2", stem: strings.TrimSuffix(path, "-F16.gguf"),
 	}
 	m.add("F16")
@@ -85,7 +88,8 @@ func toyModel(dir string) (model, error) {
 	m := model{
 		About: []string{
 			"The model is a TOY: a table of letter pairs, fitted to the corpus. It can retrieve nothing.",
-			fmt.Sprintf("Its perplexity, worked out from the table, is %.4f.", bigram.Perplexity(bigram.Pairs(corpus.Text, seq, seq/2))),
+			fmt.Sprintf("Its perplexity, worked out from the table, is %.4f.",
+				bigram.Perplexity(bigram.Pairs(corpus.Text, seq, seq/2))),
 		},
 		family: "toy", stem: filepath.Join(dir, "toy-"+store.DigestOf([]byte(corpus.Text)).Short()),
 	}
@@ -97,7 +101,9 @@ func toyModel(dir string) (model, error) {
 	return m, err
 }
 
-func quantise(ctx context.Context, cfg *config.Config, printer *progress.Printer, source config.Checkpoint, fileType, path string) error {
+func quantise(
+	ctx context.Context, cfg *config.Config, printer *progress.Printer, source config.Checkpoint, fileType, path string,
+) error {
 	if exists(path) {
 		return nil
 	}

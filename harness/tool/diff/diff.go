@@ -64,10 +64,8 @@ func Compare(ctx context.Context, targetA, targetB string, options Options) (_ *
 	}
 	report.Tensors = []weights.Finding{}
 	if method := cmp.Or(a.quantisation, b.quantisation); method != "" {
-		report.notef(
-			"the weights were left out, since census cannot decode safetensors that are quantised with %s",
-			method,
-		)
+		report.notef("the weights were left out, since census cannot decode safetensors that are quantised with %s",
+			method)
 	} else if err := report.compareWeights(ctx, a, b, options); err != nil {
 		return nil, err
 	}

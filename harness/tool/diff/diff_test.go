@@ -178,15 +178,10 @@ func TestADamagedExpertIsNamed(t *testing.T) {
 	r := newRig(t)
 	base := r.toy("base", toy.Shape{Width: 256}, toy.Options{Experts: 4})
 	const name = "blk.1.ffn_down_exps.weight"
-	report := r.compare(
-		base,
-		r.plant(base, r.quantise(base, "Q2_K"), faults.Plant{Name: name, Fault: faults.Overwrite(0.75, 1, 0)}),
-	)
-	assert.Equal(
-		t,
-		map[string]string{name: "zeroed in one stretch: rows 768 to 1023 of 1024 (expert 3)"},
-		unusual(report),
-	)
+	report := r.compare(base,
+		r.plant(base, r.quantise(base, "Q2_K"), faults.Plant{Name: name, Fault: faults.Overwrite(0.75, 1, 0)}))
+	assert.Equal(t, map[string]string{name: "zeroed in one stretch: rows 768 to 1023 of 1024 (expert 3)"},
+		unusual(report))
 }
 
 func TestWhatBIs(t *testing.T) {
@@ -199,11 +194,9 @@ func TestWhatBIs(t *testing.T) {
 	assert.Equal(t, "B is a fine-tune of A: attn_output and ffn_down in layers 1-3 moved, as in an abliteration.",
 		r.compare(base, r.plant(base, base, plants...)).Verdict)
 	plants = append(plants, faults.Plant{Name: "blk.0.attn_q.weight", Fault: faults.Drift(0.03)})
-	assert.Equal(
-		t,
+	assert.Equal(t,
 		"B is a fine-tune of A, in other types: attn_q in layer 0; attn_output and ffn_down in layers 1-3 moved.",
-		r.compare(base, r.plant(base, r.quantise(base, "Q8_0"), plants...)).Verdict,
-	)
+		r.compare(base, r.plant(base, r.quantise(base, "Q8_0"), plants...)).Verdict)
 
 	other := shape
 	other.Seed = 1
@@ -237,11 +230,8 @@ func TestWithoutLlamaTheRecipeIsGivenAndTheRestIsSaidToBeLeftOut(t *testing.T) {
 	report, err := diff.Compare(t.Context(), base, r.quantise(base, "Q4_K_M"), noLlama)
 	require.NoError(t, err)
 	assert.Equal(t, diff.Unknown, report.Relation)
-	assert.Equal(
-		t,
-		[]string{"the weights of 30 tensors in Q4_K and Q6_K were left out: there is no llama.cpp"},
-		report.Notes,
-	)
+	assert.Equal(t, []string{"the weights of 30 tensors in Q4_K and Q6_K were left out: there is no llama.cpp"},
+		report.Notes)
 	assert.Contains(t, printed(t, report), "Q6_K    output; attn_v and ffn_down in layers 2-3\n")
 }
 

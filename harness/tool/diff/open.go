@@ -71,11 +71,8 @@ func (o *opener) openGGUF(ctx context.Context, target string) (*checkpoint, erro
 	}
 	if len(listing.Models) != 1 {
 		return nil, UsageError{
-			fmt.Errorf(
-				"%s holds %d models; name one, which `census inspect` lists",
-				hub.Redact(target),
-				len(listing.Models),
-			),
+			fmt.Errorf("%s holds %d models; name one, which `census inspect` lists",
+				hub.Redact(target), len(listing.Models)),
 		}
 	}
 	found := listing.Models[0]

@@ -48,10 +48,8 @@ func tallyOf(findings []weights.Finding) (t tally) {
 		case f.Unusual:
 			t.damaged = append(t.damaged, f.Name)
 		}
-		if slices.Contains(
-			[]weights.Kind{weights.Unrelated, weights.Reshaped, weights.Missing, weights.Added},
-			f.Kind,
-		) {
+		if slices.Contains([]weights.Kind{weights.Unrelated, weights.Reshaped, weights.Missing, weights.Added},
+			f.Kind) {
 			t.foreign += f.Weights
 		}
 	}

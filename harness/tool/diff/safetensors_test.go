@@ -70,21 +70,14 @@ func TestSafetensors(t *testing.T) {
 	assert.Empty(t, report.Settings)
 	assert.Len(t, report.Tensors, 6)
 
-	edited := folderOf(
-		t,
-		`{"rope_theta": 500}`,
-		weights.F32,
-		map[string]faults.Fault{"mlp.down_proj": faults.Drift(0.01)},
-	)
+	edited := folderOf(t, `{"rope_theta": 500}`, weights.F32,
+		map[string]faults.Fault{"mlp.down_proj": faults.Drift(0.01)})
 	report = compare(write(t, edited))
 	const verdict = "B is a fine-tune of A: mlp.down_proj in layers 0-2 moved, as in an abliteration"
 	assert.Equal(t, verdict+".", report.Verdict)
 	require.Len(t, report.Settings, 1)
-	assert.Equal(
-		t,
-		[]string{"config.rope_theta", "10000", "500"},
-		[]string{report.Settings[0].Key, report.Settings[0].A, report.Settings[0].B},
-	)
+	assert.Equal(t, []string{"config.rope_theta", "10000", "500"},
+		[]string{report.Settings[0].Key, report.Settings[0].A, report.Settings[0].B})
 	assert.InEpsilon(t, 0.01, *report.Tensors[0].Error, 0.05)
 
 	hub := hubtest.New(t, edited) // a stand-in on loopback
@@ -100,12 +93,8 @@ func TestSafetensors(t *testing.T) {
 	require.NoError(t, os.Remove(filepath.Join(halved, "model-00003-of-00003.safetensors")))
 	_, err := diff.Compare(t.Context(), base, halved, noLlama)
 	assert.ErrorContains(t, err, "only 2 of 3 shards")
-	_, err = diff.Compare(
-		t.Context(),
-		base,
-		rig{t: t, dir: t.TempDir()}.toy("toy", toy.Shape{}, toy.Options{}),
-		noLlama,
-	)
+	_, err = diff.Compare(t.Context(), base, rig{t: t, dir: t.TempDir()}.toy("toy", toy.Shape{}, toy.Options{}),
+		noLlama)
 	assert.ErrorAs(t, err, new(diff.UsageError))
 }
 
@@ -114,22 +103,15 @@ func TestALoneFileWithOneFlatTensor(t *testing.T) {
 	values := slices.Repeat([]float32{1, -2}, length/2)
 	header := fmt.Sprintf(`{"flat": {"dtype": "F16", "shape": [%d], "data_offsets": [0, %d]}}`, length, 2*length)
 	file := func() []byte {
-		return slices.Concat(
-			binary.LittleEndian.AppendUint64(nil, uint64(len(header))),
-			[]byte(header),
-			weights.F16.Encode(values, length),
-		)
+		return slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), []byte(header),
+			weights.F16.Encode(values, length))
 	}
 	files := map[string][]byte{"a.safetensors": file()}
 	clear(values[length-100:])
 	files["b.safetensors"] = file()
 	dir := write(t, files)
-	report, err := diff.Compare(
-		t.Context(),
-		filepath.Join(dir, "a.safetensors"),
-		filepath.Join(dir, "b.safetensors"),
-		noLlama,
-	)
+	report, err := diff.Compare(t.Context(), filepath.Join(dir, "a.safetensors"), filepath.Join(dir, "b.safetensors"),
+		noLlama)
 	require.NoError(t, err)
 	assert.Equal(t, weights.Damaged, report.Tensors[0].Kind)
 }

@@ -51,13 +51,18 @@ func (f folders) dump(name string, days int) evidence.Digest {
 // measure stores a reference pass of some days ago, as a run of the given config would.
 func (f folders) measure(configID evidence.Digest, name string, days int) *evidence.Result {
 	id := store.NewID(time.Now().Add(-time.Duration(days) * day))
-	result := &evidence.Result{Schema: evidence.Version, ID: id, Key: evidence.Key(name), Scoring: &evidence.Scoring{Dump: f.dump(name, days)}}
+	result := &evidence.Result{
+		Schema: evidence.Version, ID: id, Key: evidence.Key(name), Scoring: &evidence.Scoring{Dump: f.dump(name, days)},
+	}
 	require.NoError(f.t, f.results.SaveArtifact(result, evidence.ArtifactLog, make([]byte, logBytes), true))
 	require.NoError(f.t, f.results.SaveArtifact(result, evidence.ArtifactPositions, make([]byte, 24), false))
 	f.age(f.results.ArtifactPath(result, evidence.ArtifactLog), days)
 	require.NoError(f.t, f.results.SaveResult(result))
 	entry := evidence.Entry{Stage: evidence.StageRef, Checkpoint: "base", Key: result.Key, Result: id}
-	require.NoError(f.t, f.results.SaveRun(&evidence.Run{Schema: evidence.Version, ID: id, Config: configID, Results: []evidence.Entry{entry}}))
+	require.NoError(f.t,
+		f.results.SaveRun(&evidence.Run{
+			Schema: evidence.Version, ID: id, Config: configID, Results: []evidence.Entry{entry},
+		}))
 	return result
 }
 
@@ -134,7 +139,8 @@ func TestOtherConfigsKeepTheirDumps(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(f.cache.DumpsDir(), "notes.txt"), nil, 0o600))
 
 	assert.Contains(t, f.prune(nil, Policy{MaxBytes: new(int64(0))}, f.logPath(sharesResults)), "--all-dumps")
-	f.prune(nil, Policy{MaxBytes: new(int64(0)), AllDumps: true}, f.dumpPath(sharesResults), f.cache.DumpPath(sharesCache))
+	f.prune(nil, Policy{MaxBytes: new(int64(0)), AllDumps: true}, f.dumpPath(sharesResults),
+		f.cache.DumpPath(sharesCache))
 }
 
 func TestRunningCensusKeepsItsFiles(t *testing.T) {

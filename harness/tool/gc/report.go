@@ -23,7 +23,8 @@ func (r *Report) Write(out io.Writer) error {
 	for _, item := range r.Spared {
 		fmt.Fprintf(&text, "kept %s: %s\n", item, item.Protection)
 	}
-	fmt.Fprintf(&text, "%s %s, leaving %s of dumps and logs", freed, display.Bytes(freedBytes), display.Bytes(r.LeftBytes))
+	fmt.Fprintf(&text, "%s %s, leaving %s of dumps and logs", freed, display.Bytes(freedBytes),
+		display.Bytes(r.LeftBytes))
 	if limit := r.Policy.MaxBytes; limit != nil && r.LeftBytes > *limit {
 		fmt.Fprintf(&text, ", which is over %s because of what must be kept", display.Bytes(*limit))
 	}

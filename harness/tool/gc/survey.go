@@ -30,7 +30,8 @@ func survey(cfg *config.Config, needed func(*evidence.Result) bool, allDumps boo
 	measured, unreadable := results.AllResults()
 	runs, unreadableRuns := results.AllRuns()
 	if err := errors.Join(append(unreadable, unreadableRuns...)...); err != nil {
-		return nil, fmt.Errorf("nothing was removed, since what is needed cannot be told; restore or move away:\n%w", err)
+		return nil, fmt.Errorf("nothing was removed, since what is needed cannot be told; restore or move away:\n%w",
+			err)
 	}
 
 	var items []Item
@@ -114,7 +115,9 @@ func scratchItem(dir string) Item {
 // claims holds every dump that the results folder names, with the strongest reason to keep it.
 type claims map[evidence.Digest]Protection
 
-func claimsOn(self evidence.Digest, measured []*evidence.Result, runs []*evidence.Run, needed func(*evidence.Result) bool) claims {
+func claimsOn(
+	self evidence.Digest, measured []*evidence.Result, runs []*evidence.Run, needed func(*evidence.Result) bool,
+) claims {
 	claimed, dumpOf, newestNeeded := claims{}, map[string]evidence.Digest{}, map[evidence.Key]evidence.Digest{}
 	for _, result := range measured {
 		if result.Scoring != nil && result.Scoring.Dump != "" {

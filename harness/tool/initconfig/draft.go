@@ -14,13 +14,11 @@ import (
 	"strings"
 	"text/template"
 
-	"census/harness/engine/python"
-
-	"census/harness/evidence"
-
 	"census/configs"
 	"census/harness/config"
 	"census/harness/display"
+	"census/harness/engine/python"
+	"census/harness/evidence"
 	"census/harness/model"
 	"census/harness/source"
 	"census/harness/tool/inspect"
@@ -77,9 +75,13 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 		if d.Preset, err = configs.Load(r.Preset); err != nil {
 			return nil, err
 		}
-		format = map[string]model.Format{"llama.cpp": model.GGUF, "halogen": model.HGN, "vllm": model.Safetensors}[d.Preset.Engine]
+		format = map[string]model.Format{
+			"llama.cpp": model.GGUF, "halogen": model.HGN, "vllm": model.Safetensors,
+		}[d.Preset.Engine]
 		if format == "" {
-			return nil, fmt.Errorf("a folder is for llama.cpp, vllm or halogen; run `census init --preset %s` and edit its paths", r.Preset)
+			return nil, fmt.Errorf(
+				"a folder is for llama.cpp, vllm or halogen; run `census init --preset %s` and edit its paths",
+				r.Preset)
 		}
 	}
 	models, format, err := d.findModels(ctx, r.Targets, format)
@@ -104,7 +106,8 @@ func newDraft(ctx context.Context, r Request) (d *Draft, err error) {
 			return nil, err
 		}
 	}
-	// A glob passes over a file that has only just been written, which suits a nightly run but not a check of a download.
+	// A glob passes over a file that has only just been written, which suits a nightly run but not
+	// a check of a download.
 	if !r.RunsNow && len(r.Targets) == 1 && !reference.named && !config.Path(reference.Path).Remote() {
 		if glob := globFor(absolute(r.Targets[0]), format, d.kept); glob != "" {
 			d.Entries = []entry{d.Entries[0], {Name: "candidates", Path: glob}}
@@ -139,7 +142,8 @@ func (d *Draft) chooseEntries(reference *found, models []*found) {
 		case m.fault != nil:
 			d.Notes = append(d.Notes, m.fault.Error())
 		case m.kind != reference.kind && m.Format == reference.Format && !m.named:
-			d.Notes = append(d.Notes, m.title()+" is left out: its architecture, width or size of vocabulary is not the reference's")
+			d.Notes = append(d.Notes,
+				m.title()+" is left out: its architecture, width or size of vocabulary is not the reference's")
 			continue
 		}
 		d.kept, named = append(d.kept, m), append(named, source.Model{Path: m.Path, Name: m.Name})
@@ -158,8 +162,11 @@ func (d *Draft) chooseEntries(reference *found, models []*found) {
 		d.Notes = append(d.Notes, "there is no candidate yet; put one beside the reference, or name one after it")
 	}
 	const clearlyMore = 1.1
-	if i := slices.IndexFunc(d.kept, func(m *found) bool { return m.precision > clearlyMore*reference.precision }); i >= 0 && reference.Format != model.Pack {
-		d.Notes = append(d.Notes, d.kept[i].title()+" is more precise than the reference; if it is the one you trust, name it first")
+	if i := slices.IndexFunc(d.kept, func(m *found) bool {
+		return m.precision > clearlyMore*reference.precision
+	}); i >= 0 && reference.Format != model.Pack {
+		d.Notes = append(d.Notes,
+			d.kept[i].title()+" is more precise than the reference; if it is the one you trust, name it first")
 	}
 }
 
@@ -181,7 +188,8 @@ func (d *Draft) fitStages() {
 	d.Preset.Settings("speed", &speed)
 	d.Seq = min(int64(ppl.Seq), cmp.Or(d.Limit, int64(ppl.Seq)))
 	if d.Build.Static {
-		d.Notes = append(d.Notes, "this llama.cpp has no libllama, so llama-perplexity scores the whole text, which is slower")
+		d.Notes = append(d.Notes,
+			"this llama.cpp has no libllama, so llama-perplexity scores the whole text, which is slower")
 	} else if d.corpusBytes > ppl.Windows*ppl.Seq*bytesPerToken {
 		d.Windows = int64(ppl.Windows)
 	}
@@ -247,7 +255,8 @@ func scalar(text string) string {
 
 // path is relative where that keeps the config's folder movable as a whole.
 func (d *Draft) path(absolute string) string {
-	if relative, err := filepath.Rel(d.home, absolute); err == nil && filepath.IsLocal(relative) && !strings.HasPrefix(relative, "~") {
+	if relative, err := filepath.Rel(d.home, absolute); err == nil && filepath.IsLocal(relative) &&
+		!strings.HasPrefix(relative, "~") {
 		return scalar(relative)
 	}
 	return scalar(absolute)

@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"census/stages"
-
 	"census/configs"
 	"census/harness/config"
 	"census/harness/evidence/store"
@@ -18,6 +16,7 @@ import (
 	"census/harness/source/corpus"
 	democorpus "census/harness/tool/demo/corpus"
 	"census/harness/tool/inspect"
+	"census/stages"
 )
 
 // sampleCorpus is written beside a config that is given no corpus.
@@ -147,7 +146,9 @@ func (d *Draft) chooseCorpus(named string) (bytes int, err error) {
 		return len(democorpus.Text), nil
 	}
 	if config.Path(named).Remote() {
-		return 0, errors.New("--corpus takes a local file; for a URL, write `corpus: {path: URL, sha256: HASH}` in the config afterwards")
+		return 0, errors.New(
+			"--corpus takes a local file; for a URL, write `corpus: {path: URL, " +
+				"sha256: HASH}` in the config afterwards")
 	}
 	if d.corpus, err = filepath.Abs(named); err != nil {
 		return 0, err
@@ -159,7 +160,8 @@ func (d *Draft) chooseCorpus(named string) (bytes int, err error) {
 // check reads the config back, since a name may hold what YAML or ${VAR} would change.
 func (d *Draft) check(ctx context.Context, file string, text []byte) error {
 	cfg, err := config.Parse(file, text)
-	if err == nil && (string(cfg.Checkpoints[0].Path) != d.kept[0].Path || !d.Packed && string(cfg.Corpora[0].Path) != d.corpus) {
+	if err == nil &&
+		(string(cfg.Checkpoints[0].Path) != d.kept[0].Path || !d.Packed && string(cfg.Corpora[0].Path) != d.corpus) {
 		err = errors.New("a path reads back differently")
 	}
 	if err == nil && !cfg.Checkpoints[0].Path.Remote() {
@@ -167,7 +169,8 @@ func (d *Draft) check(ctx context.Context, file string, text []byte) error {
 		err = cmp.Or(err, cfg.Err())
 	}
 	if err != nil {
-		return fmt.Errorf("a config cannot spell these paths; link to them by plainer names, with no ${...} and in UTF-8: %w", err)
+		return fmt.Errorf(
+			"a config cannot spell these paths; link to them by plainer names, with no ${...} and in UTF-8: %w", err)
 	}
 	return nil
 }

@@ -36,12 +36,15 @@ func writeFile(t *testing.T, path string, content []byte) {
 func writeModel(t *testing.T, path string, kind gguf.TensorType, changes map[string]any) {
 	values := map[string]any{
 		"general.architecture": "llama", "llama.context_length": uint32(32768), "llama.block_count": uint32(20),
-		"llama.embedding_length": uint32(1024), "llama.attention.head_count": uint32(8), "tokenizer.ggml.tokens": []string{"a"},
+		"llama.embedding_length": uint32(1024), "llama.attention.head_count": uint32(8),
+		"tokenizer.ggml.tokens": []string{"a"},
 	}
 	maps.Copy(values, changes)
 	var content bytes.Buffer
 	tensors := []gguf.Tensor{{Name: "blk.0.attn_q.weight", Shape: []int64{32, 32}, Type: kind}}
-	require.NoError(t, gguf.Write(&content, gguf.MetadataOf(values), tensors, func(int) ([]byte, error) { return make([]byte, kind.Bytes(1024)), nil }))
+	require.NoError(t, gguf.Write(&content, gguf.MetadataOf(values), tensors, func(int) ([]byte, error) {
+		return make([]byte, kind.Bytes(1024)), nil
+	}))
 	writeFile(t, path, content.Bytes())
 }
 
@@ -74,20 +77,26 @@ func namesOf(cfg *config.Config) (names []string) {
 
 func TestTheMostPreciseSoundFileIsTheReference(t *testing.T) {
 	dir := t.TempDir()
-	for name, kind := range map[string]gguf.TensorType{"m-Q4_0.gguf": q4, "Q8/m-Q8_0.gguf": q8, "m-F16.gguf": gguf.F16, "m-BF16.gguf": bf16, "m-F32.gguf": gguf.F32} {
+	for name, kind := range map[string]gguf.TensorType{
+		"m-Q4_0.gguf": q4, "Q8/m-Q8_0.gguf": q8, "m-F16.gguf": gguf.F16, "m-BF16.gguf": bf16, "m-F32.gguf": gguf.F32,
+	} {
 		writeModel(t, filepath.Join(dir, name), kind, nil)
 	}
 	require.NoError(t, os.Truncate(filepath.Join(dir, "m-F32.gguf"), 2000))
 	require.NoError(t, os.Chtimes(filepath.Join(dir, "m-F32.gguf"), time.Time{}, time.Now().Add(-time.Hour)))
 	writeModel(t, filepath.Join(dir, "mmproj-F32.gguf"), gguf.F32, nil)
-	writeModel(t, filepath.Join(dir, "other-F32.gguf"), gguf.F32, map[string]any{"tokenizer.ggml.tokens": []string{"b", "c", "d"}})
+	writeModel(t, filepath.Join(dir, "other-F32.gguf"), gguf.F32,
+		map[string]any{"tokenizer.ggml.tokens": []string{"b", "c", "d"}})
 
 	cfg, text := start(t, Request{Targets: []string{dir}, Backend: config.ROCm})
 	assert.Equal(t, "BF16", cfg.Reference)
 	assert.Equal(t, []string{"BF16", "Q8_0", "F16", "F32", "Q4_0"}, namesOf(cfg))
 	assert.Equal(t, config.ROCm, cfg.GPU)
 	assert.FileExists(t, string(cfg.Corpora[0].Path))
-	for _, want := range []string{"full-rocm", "/**/m-*.gguf", "other-F32.gguf is left out", "m-F32.gguf: the file has 2000 bytes", "[4096, 16384]"} {
+	for _, want := range []string{
+		"full-rocm", "/**/m-*.gguf", "other-F32.gguf is left out", "m-F32.gguf: the file has 2000 bytes",
+		"[4096, 16384]",
+	} {
 		assert.Contains(t, text, want)
 	}
 
@@ -99,7 +108,8 @@ func TestTheMostPreciseSoundFileIsTheReference(t *testing.T) {
 
 func TestStagesFitTheContext(t *testing.T) {
 	for context, want := range map[uint32][2]string{
-		16384: {"seq: 512", "[4096]"}, 4096: {"seq: 512", "[2048]"}, 256: {"seq: 256", "[128]"}, 0: {"seq: 512", "[4096, 16384]"},
+		16384: {"seq: 512", "[4096]"}, 4096: {"seq: 512", "[2048]"}, 256: {"seq: 256", "[128]"},
+		0: {"seq: 512", "[4096, 16384]"},
 	} {
 		dir := t.TempDir()
 		writeModel(t, filepath.Join(dir, "m.gguf"), q8, map[string]any{"llama.context_length": context})
@@ -113,7 +123,9 @@ func TestAReferenceTooLargeForTheGPUGetsSomeLayers(t *testing.T) {
 	dir := t.TempDir()
 	writeModel(t, filepath.Join(dir, "m.gguf"), gguf.F16, nil) // its cache is 1.3 GiB
 	for bytes, want := range map[int64]string{1 << 30: "9", 2 << 30: ""} {
-		cfg, _ := start(t, Request{Targets: []string{dir}, Backend: config.Vulkan, GPU: func(config.GPU) *inspect.GPU { return &inspect.GPU{Bytes: bytes} }})
+		cfg, _ := start(t, Request{Targets: []string{dir}, Backend: config.Vulkan, GPU: func(config.GPU) *inspect.GPU {
+			return &inspect.GPU{Bytes: bytes}
+		}})
 		assert.Equal(t, want, cfg.Checkpoints[0].GPULayers)
 	}
 }
@@ -137,7 +149,9 @@ func TestOddPathsReadBack(t *testing.T) {
 
 func TestHalogenFolder(t *testing.T) {
 	dir := t.TempDir()
-	for name, size := range map[string]int{"v2.hgn": 200, "v2-abliterated.hgn": 190, "ht43.hgn": 100, "qwen38-flash-next-ngram.hgn": 900} {
+	for name, size := range map[string]int{
+		"v2.hgn": 200, "v2-abliterated.hgn": 190, "ht43.hgn": 100, "qwen38-flash-next-ngram.hgn": 900,
+	} {
 		writeFile(t, filepath.Join(dir, name), make([]byte, size))
 	}
 	cfg, _ := start(t, Request{Targets: []string{dir}})
@@ -192,7 +206,8 @@ func TestNothingIsReplaced(t *testing.T) {
 	start(t, Request{Targets: []string{dir}, File: filepath.Join(dir, "a.yaml")})
 	start(t, Request{Targets: []string{dir}, File: filepath.Join(dir, "b.yaml")})
 	writeFile(t, filepath.Join(dir, sampleCorpus), []byte("mine"))
-	_, err = Write(t.Context(), Request{Targets: []string{dir}, File: filepath.Join(dir, "c.yaml"), Backend: config.NoGPU})
+	_, err = Write(t.Context(),
+		Request{Targets: []string{dir}, File: filepath.Join(dir, "c.yaml"), Backend: config.NoGPU})
 	require.ErrorContains(t, err, sampleCorpus+" is there already")
 }
 

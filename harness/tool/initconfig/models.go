@@ -39,7 +39,8 @@ func (d *Draft) findModels(ctx context.Context, targets []string, format model.F
 	var models []*found
 	for _, target := range targets {
 		if config.Path(target).Remote() && !hub.IsAddress(target) && !ollama.IsAddress(target) {
-			return nil, "", fmt.Errorf("cannot use %s; name a file, a folder, hf://owner/repo or ollama://NAME", hub.Redact(target))
+			return nil, "", fmt.Errorf("cannot use %s; name a file, a folder, hf://owner/repo or ollama://NAME",
+				hub.Redact(target))
 		}
 		// A shell's glob names every shard of a model.
 		isShard := len(gguf.Shards(target)) > 1
@@ -59,10 +60,12 @@ func (d *Draft) findModels(ctx context.Context, targets []string, format model.F
 			accessory := len(headers.Headers) > 0 && !source.IsModel(headers.Headers)
 			repeated := slices.ContainsFunc(models, func(other *found) bool { return other.Path == m.Path })
 			if repeated && m.named && !isShard {
-				return nil, "", fmt.Errorf("%s is named twice; give the reference, and then other files to compare with it", target)
+				return nil, "", fmt.Errorf(
+					"%s is named twice; give the reference, and then other files to compare with it", target)
 			}
 			if accessory && m.named && len(models) == 0 {
-				return nil, "", fmt.Errorf("%s goes with a model and is not one itself; name the reference first", target)
+				return nil, "", fmt.Errorf("%s goes with a model and is not one itself; name the reference first",
+					target)
 			}
 			if !repeated && !accessory {
 				models = append(models, m)
@@ -76,9 +79,12 @@ func (d *Draft) findModels(ctx context.Context, targets []string, format model.F
 	// GGUF files and safetensors can be compared, so both are kept unless a preset is for one.
 	mixes := format == ""
 	format = cmp.Or(format, model.GGUF)
-	models = slices.DeleteFunc(models, func(m *found) bool { return !m.named && m.Format != format && (!mixes || m.Folder == nil) })
+	models = slices.DeleteFunc(models, func(m *found) bool {
+		return !m.named && m.Format != format && (!mixes || m.Folder == nil)
+	})
 	if len(models) == 0 {
-		return nil, "", fmt.Errorf("there is no model (%s) in %s; name another folder", format, strings.Join(targets, ", "))
+		return nil, "", fmt.Errorf("there is no model (%s) in %s; name another folder",
+			format, strings.Join(targets, ", "))
 	}
 	return models, format, nil
 }
@@ -90,7 +96,8 @@ func (d *Draft) narrow(listing inspect.Listing, prefersFiles bool) inspect.Listi
 	files := slices.DeleteFunc(slices.Clone(listing.Models), isFolder)
 	switch i := slices.IndexFunc(listing.Models, func(m inspect.Headers) bool { return m.IsTarget }); {
 	case prefersFiles && len(files) > 0 && len(files) < len(listing.Models):
-		d.Notes = append(d.Notes, "the safetensors there are left out; to trust those, name their folder and then the GGUF files")
+		d.Notes = append(d.Notes,
+			"the safetensors there are left out; to trust those, name their folder and then the GGUF files")
 		listing.Models = files
 	case i >= 0 && (!prefersFiles || len(listing.Models) == 1):
 		listing.Models, listing.Single = listing.Models[i:i+1], true
@@ -105,7 +112,8 @@ func (m *found) describeFolder() error {
 	totals, _ := m.Folder.Sum()
 	settings := m.Folder.Config
 	m.precision, m.context = totals.BitsPerWeight(), settings.ContextLength()
-	m.kind = fmt.Sprint(settings["model_type"], " ", settings.Number("hidden_size", "n_embd"), " ", bits.Len(uint(settings.Number("vocab_size"))))
+	m.kind = fmt.Sprint(settings["model_type"], " ", settings.Number("hidden_size", "n_embd"), " ",
+		bits.Len(uint(settings.Number("vocab_size"))))
 	return nil
 }
 

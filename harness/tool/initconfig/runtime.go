@@ -9,11 +9,10 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"census/harness/engine/python"
-
 	"census/configs"
 	"census/harness/config"
 	"census/harness/engine/llamacpp"
+	"census/harness/engine/python"
 	"census/harness/model"
 )
 
@@ -43,8 +42,7 @@ func (r Request) choosePrograms(format model.Format) (string, error) {
 		return programsNear(r.Programs)
 	case r.Image != "" && r.RunsNow && noPodman != nil:
 		return "", errors.New(
-			"--image needs podman, which is not on PATH; install it, or name a llama.cpp with --programs",
-		)
+			"--image needs podman, which is not on PATH; install it, or name a llama.cpp with --programs")
 	case r.Image != "" || r.Preset != "" || format == model.HGN:
 		return "", nil
 	}
@@ -84,7 +82,8 @@ func foldersNear(path string) []string {
 type target struct {
 	// Preset has the engine, the image and the GPU.
 	Preset *config.Config
-	// Programs is the folder of the engine on this host, and Build what a llama.cpp there can do. They are empty under podman.
+	// Programs is the folder of the engine on this host, and Build what a llama.cpp there can do.
+	// They are empty under podman.
 	Programs string
 	Build    llamacpp.Build
 }
@@ -109,7 +108,8 @@ func (d *Draft) chooseEngines(ctx context.Context, r Request) error {
 			if m.Folder != nil {
 				method = m.Folder.Config.Quantisation()
 			}
-			kind, choose = "folder of "+method, func() (*target, error) { return r.folderTarget(ctx, method, methods, given) }
+			kind = "folder of " + method
+			choose = func() (*target, error) { return r.folderTarget(ctx, method, methods, given) }
 		}
 		if targets[kind] == nil {
 			chosen, err := choose()
@@ -198,7 +198,8 @@ func (r Request) folderTarget(
 		t.Preset.GPU = config.NoGPU
 	case onHost && r.Backend != config.Metal:
 		t.Preset.GPU = environment.GPU
-	case !onHost && r.Image == "" && r.Preset == "" && (noPodman != nil || r.Backend != config.CUDA && r.Backend != config.ROCm):
+	case !onHost && r.Image == "" && r.Preset == "" &&
+		(noPodman != nil || r.Backend != config.CUDA && r.Backend != config.ROCm):
 		return nil, errors.New("no Python on PATH has an engine for safetensors\n" +
 			"  get one with `pip install torch transformers`, `pip install vllm` or `pip install mlx-lm`,\n" +
 			"  or name an environment of your own with `--programs .venv/bin`")

@@ -9,13 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"census/harness/evidence"
-	"census/harness/model"
-
 	"census/harness/config"
 	"census/harness/display"
 	"census/harness/engine/llamacpp"
+	"census/harness/evidence"
 	"census/harness/evidence/stats"
+	"census/harness/model"
 	"census/harness/model/gguf"
 	"census/harness/source/hub"
 )
@@ -56,8 +55,9 @@ func (d *Draft) Summary() []string {
 		lines = append(lines, "note        "+note)
 	}
 	if positions := d.scoredTokens() / 2; positions < stats.MinPositions && d.kept[0].Format != model.HGN && !d.Packed {
-		lines = append(lines, fmt.Sprintf("warning     the text gives about %.0f scored positions, and intervals need %d; "+
-			"use one of at least %s", positions, stats.MinPositions, display.Bytes(enoughTextBytes)))
+		lines = append(lines,
+			fmt.Sprintf("warning     the text gives about %.0f scored positions, and intervals need %d; "+
+				"use one of at least %s", positions, stats.MinPositions, display.Bytes(enoughTextBytes)))
 	}
 	return lines
 }
@@ -113,7 +113,8 @@ func (d *Draft) Guess(scoring, retrieval, speed bool) time.Duration {
 			totals, _ = m.Folder.Sum()
 		}
 		if totals.Parameters > 0 && m.Format != model.Pack {
-			seconds += 2*float64(totals.Parameters)*read/flops + float64(m.Bytes)*(generated/bytesPerSecond+1/bytesHashedPerSecond)
+			seconds += 2*float64(totals.Parameters)*read/flops +
+				float64(m.Bytes)*(generated/bytesPerSecond+1/bytesHashedPerSecond)
 		}
 	}
 	return time.Duration(math.Ceil(seconds)) * time.Second

@@ -18,7 +18,9 @@ import (
 
 // InImage returns an Options.Halogen that runs halogen's own `inspect`. The image is the one
 // named, or else that of a config for halogen, or else the preset's.
-func InImage(image string, cfg *config.Config, stderr io.Writer) func(context.Context, string) (*halogen.Inspection, error) {
+func InImage(
+	image string, cfg *config.Config, stderr io.Writer,
+) func(context.Context, string) (*halogen.Inspection, error) {
 	return func(ctx context.Context, path string) (inspection *halogen.Inspection, err error) {
 		preset, err := configs.Load(halogen.Definition.Name)
 		if err != nil {

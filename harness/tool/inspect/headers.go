@@ -3,14 +3,12 @@ package inspect
 import (
 	"context"
 
-	"census/harness/pack"
-
-	"census/harness/model/safetensors"
-
 	"golang.org/x/sync/errgroup"
 
 	"census/harness/model"
 	"census/harness/model/gguf"
+	"census/harness/model/safetensors"
+	"census/harness/pack"
 )
 
 // Headers is a model with the headers of its files. A .hgn file has none that census reads.

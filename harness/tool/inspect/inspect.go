@@ -9,16 +9,15 @@ import (
 	"fmt"
 	"slices"
 
-	"census/harness/evidence"
-	"census/harness/pack"
-
 	"golang.org/x/sync/errgroup"
 
 	"census/harness/config"
 	"census/harness/engine/halogen"
+	"census/harness/evidence"
 	"census/harness/evidence/store"
 	"census/harness/model"
 	"census/harness/model/gguf"
+	"census/harness/pack"
 	"census/harness/source"
 	"census/harness/tool/inspect/verdict"
 )
@@ -147,7 +146,9 @@ func Inspect(ctx context.Context, target string, options Options) (*Report, erro
 		} else if one.err != nil {
 			one.Error = one.err.Error()
 		}
-		slices.SortFunc(one.TensorTypes, func(a, b TensorType) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Type, b.Type)) })
+		slices.SortFunc(one.TensorTypes, func(a, b TensorType) int {
+			return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Type, b.Type))
+		})
 	}
 	report.Models = slices.DeleteFunc(report.Models, func(m *Model) bool { return m.accessory && !report.Single })
 	slices.SortStableFunc(report.Models, func(a, b *Model) int { return cmp.Compare(b.Bytes(), a.Bytes()) })
@@ -195,13 +196,15 @@ func (m *Model) describe(headers []*gguf.Header, options Options) {
 		m.TensorTypes = append(m.TensorTypes, TensorType{kind.String(), int64(sum.Tensors), sum.Parameters, sum.Bytes})
 	}
 	m.Prediction = new(verdict.Predict(verdict.Input{
-		Metadata: metadata, Totals: totals, Tag: source.Tag(m.Files[0].Name), Target: options.Context, Theta: options.Theta,
+		Metadata: metadata, Totals: totals, Tag: source.Tag(m.Files[0].Name), Target: options.Context,
+		Theta: options.Theta,
 	}))
 
 	var err error
 	if m.accessory {
 		m.Notes = append(m.Notes, "this file goes with a model and is not one itself")
-	} else if m.Memory, err = EstimateMemory(headers, cmp.Or(options.Context, metadata.ContextLength()), options.GPU); err != nil {
+	} else if m.Memory, err = EstimateMemory(headers, cmp.Or(options.Context, metadata.ContextLength()),
+		options.GPU); err != nil {
 		m.Notes = append(m.Notes, "no memory estimate: "+err.Error())
 	}
 	if slices.ContainsFunc(headers[0].Tensors, func(t gguf.Tensor) bool { return t.Name == "rope_freqs.weight" }) {
@@ -216,7 +219,8 @@ func (m *Model) readHGN(ctx context.Context, origin origin, options Options) err
 		return err
 	}
 	if config.Path(m.Source).Remote() {
-		m.Notes = append(m.Notes, "only halogen reads a .hgn file, and only a local one; download it to see what it holds")
+		m.Notes = append(m.Notes,
+			"only halogen reads a .hgn file, and only a local one; download it to see what it holds")
 		return nil
 	}
 	inspection, err := options.Halogen(ctx, m.Source)
@@ -227,10 +231,14 @@ func (m *Model) readHGN(ctx context.Context, origin origin, options Options) err
 	m.Architecture, m.Parameters, m.BitsPerWeight = summary.Architecture, summary.Parameters, summary.BitsPerWeight
 	for _, family := range inspection.Families {
 		m.TensorTypes = append(m.TensorTypes,
-			TensorType{family.Class + " " + family.Format, int64(family.Count), int64(family.Params), int64(family.Bytes)})
+			TensorType{
+				family.Class + " " + family.Format, int64(family.Count), int64(family.Params), int64(family.Bytes),
+			})
 	}
 	if uint64(file.Bytes) < inspection.FileBytes {
-		m.Damage = append(m.Damage, fmt.Sprintf("the file has %d bytes and its header says %d, so download or copy it again", file.Bytes, inspection.FileBytes))
+		m.Damage = append(m.Damage,
+			fmt.Sprintf("the file has %d bytes and its header says %d, so download or copy it again",
+				file.Bytes, inspection.FileBytes))
 	}
 	m.Notes = append(m.Notes, "a .hgn header gives no geometry, so there is no memory estimate")
 	return nil

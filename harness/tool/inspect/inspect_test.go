@@ -35,12 +35,15 @@ func file(t testing.TB, vocabulary int, changes map[string]any) []byte {
 		"general.architecture": "llama", "general.file_type": uint32(1), "llama.rope.freq_base": float32(5e5),
 		"llama.context_length": uint32(8192), "llama.block_count": uint32(1), "llama.embedding_length": uint32(512),
 		"llama.attention.head_count": uint32(4), "tokenizer.ggml.model": "gpt2",
-		"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.merges": merges, "tokenizer.ggml.token_type": make([]int32, vocabulary),
+		"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.merges": merges,
+		"tokenizer.ggml.token_type": make([]int32, vocabulary),
 	}
 	maps.Copy(values, changes)
 	var content bytes.Buffer
 	tensors := []gguf.Tensor{{Name: "blk.0.attn_q.weight", Shape: []int64{512, 1024}, Type: gguf.F16}}
-	require.NoError(t, gguf.Write(&content, gguf.MetadataOf(values), tensors, func(int) ([]byte, error) { return make([]byte, 1<<20), nil }))
+	require.NoError(t, gguf.Write(&content, gguf.MetadataOf(values), tensors, func(int) ([]byte, error) {
+		return make([]byte, 1<<20), nil
+	}))
 	return content.Bytes()
 }
 
@@ -80,12 +83,14 @@ func printed(t *testing.T, report *Report, predict bool) string {
 
 func TestOneFile(t *testing.T) {
 	path := write(t, "m.gguf", file(t, 10, map[string]any{
-		"llama.attention.head_count_kv": []int32{2}, "llama.rope.scaling.type": "yarn\x1b[2J", "llama.rope.scaling.factor": float32(4),
+		"llama.attention.head_count_kv": []int32{2}, "llama.rope.scaling.type": "yarn\x1b[2J",
+		"llama.rope.scaling.factor": float32(4),
 	}))
 	report := inspect(t, path, Options{Context: 4096, GPU: &GPU{Name: "Card", Bytes: 1 << 30}})
 	text := printed(t, report, true)
 	for _, want := range []string{
-		"architecture llama, 524,288 parameters", "4 heads, 2 KV heads, head size 128", `base 500000, scaling yarn\x1b[2J ×4`,
+		"architecture llama, 524,288 parameters", "4 heads, 2 KV heads, head size 128",
+		`base 500000, scaling yarn\x1b[2J ×4`,
 		"F16, 16.00 bits per weight", "F16 1 524,288 1.00 MiB 16.00", "KV cache 4.00 MiB", "yes, in 1.00 GiB (Card)",
 		"Prediction at 4096 tokens (not a measurement) verdict healthy", "0.988 at the target", "TAF Agent",
 	} {
@@ -145,7 +150,9 @@ func TestTheContextThatFits(t *testing.T) {
 }
 
 func TestOddHeadersStillGetAnAnswer(t *testing.T) {
-	model := inspect(t, write(t, "m.gguf", file(t, 10, map[string]any{"llama.attention.head_count": "many", "nested": [][]int64{{-1}}})), Options{}).Models[0]
+	model := inspect(t,
+		write(t, "m.gguf", file(t, 10,
+			map[string]any{"llama.attention.head_count": "many", "nested": [][]int64{{-1}}})), Options{}).Models[0]
 	assert.Equal(t, verdict.Healthy, model.Verdict)
 	assert.Contains(t, fmt.Sprint(model.Notes), "no memory estimate")
 
@@ -158,7 +165,8 @@ func TestOddHeadersStillGetAnAnswer(t *testing.T) {
 }
 
 func FuzzDescribe(f *testing.F) {
-	f.Add(file(f, 2, map[string]any{"general.file_type": uint32(15), "llama.attention.head_count_kv": []int32{2}})[:1024])
+	f.Add(file(f, 2,
+		map[string]any{"general.file_type": uint32(15), "llama.attention.head_count_kv": []int32{2}})[:1024])
 	f.Fuzz(func(t *testing.T, content []byte) {
 		header, err := gguf.Read(bytes.NewReader(content), int64(len(content)))
 		if err != nil {
@@ -176,7 +184,9 @@ func FuzzDescribe(f *testing.F) {
 }
 
 func TestParseVRAM(t *testing.T) {
-	for text, want := range map[string]int64{"24": 24 << 30, "24GB": 24 << 30, "1.5 gib": 3 << 29, "7800MiB": 7800 << 20} {
+	for text, want := range map[string]int64{
+		"24": 24 << 30, "24GB": 24 << 30, "1.5 gib": 3 << 29, "7800MiB": 7800 << 20,
+	} {
 		gpu, err := ParseVRAM(text)
 		require.NoError(t, err)
 		assert.Equal(t, want, gpu.Bytes)
@@ -237,7 +247,10 @@ func TestRepositoryIsOneTable(t *testing.T) {
 		assert.EqualValues(t, store.DigestOf(files["m-Q8_0.gguf"]), models["Q8_0"].Files[0].SHA256)
 		assert.True(t, report.Damaged())
 		text := printed(t, report, true)
-		for _, want := range []string{"usable_with_care", "DAMAGED", "Q2_K: the file has 5000 bytes", "looks like a web page", "v2: only halogen reads"} {
+		for _, want := range []string{
+			"usable_with_care", "DAMAGED", "Q2_K: the file has 5000 bytes", "looks like a web page",
+			"v2: only halogen reads",
+		} {
 			assert.Contains(t, text, want)
 		}
 	}
@@ -246,9 +259,11 @@ func TestRepositoryIsOneTable(t *testing.T) {
 func TestShardsAreChecked(t *testing.T) {
 	const first, second, third = "m-00001-of-00003.gguf", "m-00002-of-00003.gguf", "m-00003-of-00003.gguf"
 	for want, spoil := range map[string]func(map[string][]byte){
-		"":                                  func(map[string][]byte) {},
-		"there is no " + third:              func(files map[string][]byte) { delete(files, third) },
-		"shard 3 has":                       func(files map[string][]byte) { files[third] = files[third][:len(files[third])-100] },
+		"":                     func(map[string][]byte) {},
+		"there is no " + third: func(files map[string][]byte) { delete(files, third) },
+		"shard 3 has": func(files map[string][]byte) {
+			files[third] = files[third][:len(files[third])-100]
+		},
 		"shard 3 calls itself shard 2 of 3": func(files map[string][]byte) { files[third] = files[second] },
 	} {
 		files := shards(t, "m")
@@ -258,7 +273,10 @@ func TestShardsAreChecked(t *testing.T) {
 		for name, content := range files {
 			require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o644))
 		}
-		for _, target := range []string{dir + "/" + second, "hf://acme/toy/" + second, server.Site.URL + "/acme/toy/resolve/main/" + first + "?key=secret"} {
+		for _, target := range []string{
+			dir + "/" + second, "hf://acme/toy/" + second, server.Site.URL + "/acme/toy/resolve/main/" + first +
+				"?key=secret",
+		} {
 			report, err := Inspect(t.Context(), target, Options{})
 			said := fmt.Sprint(err)
 			if err == nil {
@@ -289,16 +307,21 @@ func TestADownloadedFileIsReadFromTheCache(t *testing.T) {
 // BenchmarkInspect is all of `census inspect` but its start, beside only the parse of gguf-parser-go's fastest mode.
 func BenchmarkInspect(b *testing.B) {
 	const layers = 36
-	header, err := gguf.ReadFile(write(b, "m.gguf", file(b, 150_000, map[string]any{"llama.block_count": uint32(layers)})))
+	header, err := gguf.ReadFile(write(b, "m.gguf",
+		file(b, 150_000, map[string]any{"llama.block_count": uint32(layers)})))
 	require.NoError(b, err)
 	var tensors []gguf.Tensor
 	for layer := range layers {
-		for name := range strings.FieldsSeq("attn_norm attn_q attn_k attn_v attn_output ffn_norm ffn_gate ffn_up ffn_down") {
-			tensors = append(tensors, gguf.Tensor{Name: fmt.Sprintf("blk.%d.%s.weight", layer, name), Shape: []int64{512, 32}, Type: gguf.F16})
+		for name := range strings.FieldsSeq(
+			"attn_norm attn_q attn_k attn_v attn_output ffn_norm ffn_gate ffn_up ffn_down") {
+			tensors = append(tensors, gguf.Tensor{
+				Name: fmt.Sprintf("blk.%d.%s.weight", layer, name), Shape: []int64{512, 32}, Type: gguf.F16,
+			})
 		}
 	}
 	var model bytes.Buffer
-	require.NoError(b, gguf.Write(&model, header.Metadata, tensors, func(int) ([]byte, error) { return make([]byte, 32<<10), nil }))
+	require.NoError(b,
+		gguf.Write(&model, header.Metadata, tensors, func(int) ([]byte, error) { return make([]byte, 32<<10), nil }))
 	content := model.Bytes()
 	path := write(b, "m.gguf", content)
 	url := hubtest.New(b, map[string][]byte{"m.gguf": content}).Site.URL + "/acme/toy/resolve/main/m.gguf"
@@ -307,9 +330,13 @@ func BenchmarkInspect(b *testing.B) {
 		read func() (any, error)
 	}{
 		{"local/census", func() (any, error) { return Inspect(b.Context(), path, Options{}) }},
-		{"local/gguf-parser-go", func() (any, error) { return parser.ParseGGUFFile(path, parser.UseMMap(), parser.SkipLargeMetadata()) }},
+		{"local/gguf-parser-go", func() (any, error) {
+			return parser.ParseGGUFFile(path, parser.UseMMap(), parser.SkipLargeMetadata())
+		}},
 		{"loopback/census", func() (any, error) { return Inspect(b.Context(), url, Options{}) }},
-		{"loopback/gguf-parser-go", func() (any, error) { return parser.ParseGGUFFileRemote(b.Context(), url, parser.SkipLargeMetadata()) }},
+		{"loopback/gguf-parser-go", func() (any, error) {
+			return parser.ParseGGUFFileRemote(b.Context(), url, parser.SkipLargeMetadata())
+		}},
 	} {
 		b.Run(contender.name, func(b *testing.B) {
 			for b.Loop() {

@@ -43,15 +43,19 @@ func (m *Model) addMeasurements(oldestFirst []*evidence.Result) {
 	for _, result := range slices.Backward(oldestFirst) {
 		holds := func(same func(ours File, theirs evidence.File) bool) bool {
 			return !slices.ContainsFunc(m.Files, func(ours File) bool {
-				return !slices.ContainsFunc(result.Subject.Files, func(theirs evidence.File) bool { return same(ours, theirs) })
+				return !slices.ContainsFunc(result.Subject.Files, func(theirs evidence.File) bool {
+					return same(ours, theirs)
+				})
 			})
 		}
 		switch {
-		case seen[result.Key] || result.Partial || result.Status == evidence.Error || result.Stage == evidence.StageSettings:
+		case seen[result.Key] || result.Partial || result.Status == evidence.Error ||
+			result.Stage == evidence.StageSettings:
 		case holds(func(ours File, theirs evidence.File) bool { return ours.SHA256 == string(theirs.SHA256) }):
 			seen[result.Key] = true
 			m.Measured = append(m.Measured, Measurement{
-				result.ID, result.Stage, result.Corpus, result.Status, result.Started, result.Metrics, result.Protocol.With(result.Subject.Overrides),
+				result.ID, result.Stage, result.Corpus, result.Status, result.Started, result.Metrics,
+				result.Protocol.With(result.Subject.Overrides),
 			})
 		case holds(func(ours File, theirs evidence.File) bool {
 			return ours.SHA256 == "" && ours.Name == theirs.Name && ours.Bytes == theirs.Bytes
@@ -61,6 +65,8 @@ func (m *Model) addMeasurements(oldestFirst []*evidence.Result) {
 	}
 	slices.SortStableFunc(m.Measured, func(a, b Measurement) int { return cmp.Compare(a.Stage, b.Stage) })
 	if namesake {
-		m.Notes = append(m.Notes, "there are results for a file of this name and size, but this one has not been hashed; `census run verify` does that")
+		m.Notes = append(m.Notes,
+			"there are results for a file of this name and size, but this one has not been hashed; "+
+				"`census run verify` does that")
 	}
 }

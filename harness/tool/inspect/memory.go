@@ -96,7 +96,8 @@ func EstimateMemory(headers []*gguf.Header, context int64, gpu *GPU) (memory *Me
 		return memory, nil
 	}
 	memory.Fits = new(memory.Bytes <= gpu.Bytes)
-	for shorter := int64(leastContext); !*memory.Fits && shorter < context && estimate(file, shorter).Bytes <= gpu.Bytes; shorter *= 2 {
+	for shorter := int64(leastContext); !*memory.Fits && shorter < context &&
+		estimate(file, shorter).Bytes <= gpu.Bytes; shorter *= 2 {
 		memory.FittingContext = shorter
 	}
 	return memory, nil
@@ -125,7 +126,9 @@ func parserFile(headers []*gguf.Header) *parser.GGUFFile {
 	for key, value := range headers[0].Metadata {
 		pair := parser.GGUFMetadataKV{Key: key, ValueType: parser.GGUFMetadataValueType(value.Kind)}
 		if value.Kind == gguf.Array {
-			array := parser.GGUFMetadataKVArrayValue{Type: parser.GGUFMetadataValueType(value.ItemKind()), Len: uint64(value.Len())}
+			array := parser.GGUFMetadataKVArrayValue{
+				Type: parser.GGUFMetadataValueType(value.ItemKind()), Len: uint64(value.Len()),
+			}
 			if value.Len() <= longestArray && value.ItemKind() != gguf.Array && decoded < mostArrays {
 				array.Array, decoded = value.Any().([]any), decoded+1
 			}
@@ -148,7 +151,9 @@ func parserFile(headers []*gguf.Header) *parser.GGUFFile {
 
 // parserTensor passes a type that the library may not know as so many bytes a row.
 func parserTensor(tensor gguf.Tensor) parser.GGUFTensorInfo {
-	info := parser.GGUFTensorInfo{Name: tensor.Name, Type: parser.GGMLType(tensor.Type), NDimensions: uint32(len(tensor.Shape))}
+	info := parser.GGUFTensorInfo{
+		Name: tensor.Name, Type: parser.GGMLType(tensor.Type), NDimensions: uint32(len(tensor.Shape)),
+	}
 	shape := slices.Clone(tensor.Shape)
 	if _, known := info.Type.Trait(); (!known || !tensor.Type.Known()) && tensor.Elements() > 0 && len(shape) > 0 {
 		info.Type, shape[0] = parser.GGMLTypeI8, cmp.Or(tensor.Bytes/(tensor.Elements()/shape[0]), 1)

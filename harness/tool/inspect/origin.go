@@ -61,7 +61,9 @@ func locate(ctx context.Context, target string, cache store.Cache) (*Report, ori
 	}
 	link, err := url.Parse(target)
 	if err != nil || link.Scheme != "http" && link.Scheme != "https" {
-		return nil, nil, TargetError{fmt.Errorf("cannot read %s; name a file, an http(s) URL or hf://owner/repo", hub.Redact(target))}
+		return nil, nil, TargetError{
+			fmt.Errorf("cannot read %s; name a file, an http(s) URL or hf://owner/repo", hub.Redact(target)),
+		}
 	}
 	shown := url.URL{Scheme: link.Scheme, Host: link.Host, Path: link.Path, RawPath: link.RawPath}
 	found := source.Match{Models: []source.Model{{Path: shown.String()}}}
@@ -126,7 +128,8 @@ func (m *Model) readShards(ctx context.Context, origin origin) ([]*gguf.Header, 
 			}
 			switch absent := errors.Is(err, fs.ErrNotExist) || errors.Is(err, hub.ErrNotFound); {
 			case absent && len(shards) > 1:
-				return fmt.Errorf("%w: there is no %s; a split model needs all %d", errMissingShard, path.Base(shard), len(shards))
+				return fmt.Errorf("%w: there is no %s; a split model needs all %d", errMissingShard, path.Base(shard),
+					len(shards))
 			case err == nil:
 				files[i].Bytes = headers[i].FileBytes
 			}

@@ -75,7 +75,10 @@ func (m *Model) print(sheet *report.Sheet, predict bool) {
 	var rows [][]string
 	for _, t := range m.TensorTypes {
 		bits := 8 * float64(t.Bytes) / float64(max(t.Parameters, 1))
-		rows = append(rows, []string{t.Type, humanize.Comma(t.Tensors), humanize.Comma(t.Parameters), display.Bytes(t.Bytes), fmt.Sprintf("%.2f", bits)})
+		rows = append(rows, []string{
+			t.Type, humanize.Comma(t.Tensors), humanize.Comma(t.Parameters), display.Bytes(t.Bytes), fmt.Sprintf("%.2f",
+				bits),
+		})
 	}
 	if len(rows) > 0 {
 		sheet.Table([]string{"tensor type", "tensors", "weights", "size", "bits"}, rows, 1, 5)
@@ -126,11 +129,13 @@ func (m *Model) printShape(sheet *report.Sheet) {
 		return
 	}
 	g, rope := m.Geometry, m.RoPE
-	fact(sheet, "geometry", given(g.Layers, "%d layers"), given(g.Embedding, "width %d"), given(g.Vocabulary, "vocabulary %d"),
+	fact(sheet, "geometry", given(g.Layers, "%d layers"), given(g.Embedding, "width %d"),
+		given(g.Vocabulary, "vocabulary %d"),
 		given(g.Experts, "%d experts"), given(g.ExpertsUsed, "%d used"))
 	fact(sheet, "attention", given(span(g.Heads), "%s heads"), given(span(g.KVHeads), "%s KV heads"),
 		given(g.HeadSize, "head size %.4g"), given(g.SlidingWindow, "sliding window %d"))
-	fact(sheet, "RoPE", given(rope.Base, "base %.8g"), given(rope.Scaling, "scaling %s")+given(rope.Factor, " ×%.4g")+given(rope.OriginalContext, " from %d"))
+	fact(sheet, "RoPE", given(rope.Base, "base %.8g"),
+		given(rope.Scaling, "scaling %s")+given(rope.Factor, " ×%.4g")+given(rope.OriginalContext, " from %d"))
 	if m.Context != nil {
 		fact(sheet, "context", fmt.Sprint(*m.Context, " tokens"))
 	}
@@ -152,7 +157,8 @@ func (g *GPU) String() string { return display.Bytes(g.Bytes) + given(g.Name, " 
 
 func (m *Memory) print(sheet *report.Sheet) {
 	sheet.Heading(fmt.Sprintf("Memory at %d tokens (an estimate for llama.cpp, F16 cache)", m.Context))
-	fact(sheet, "GPU", display.Bytes(m.Bytes)+": weights "+display.Bytes(m.WeightBytes), "KV cache "+display.Bytes(m.KVCacheBytes), "working "+display.Bytes(m.WorkingBytes))
+	fact(sheet, "GPU", display.Bytes(m.Bytes)+": weights "+display.Bytes(m.WeightBytes),
+		"KV cache "+display.Bytes(m.KVCacheBytes), "working "+display.Bytes(m.WorkingBytes))
 	fact(sheet, "RAM besides", display.Bytes(m.HostBytes))
 	switch {
 	case m.GPU == nil:
@@ -174,15 +180,18 @@ func figure(gamma *float64, format string) string {
 func printPrediction(sheet *report.Sheet, p *verdict.Prediction) {
 	sheet.Heading("Prediction" + given(*cmp.Or(p.Target, new(int64)), " at %d tokens") + " (not a measurement)")
 	fact(sheet, "verdict", string(p.Verdict))
-	fact(sheet, "γ", figure(p.GammaTrain, "%.3f at full context"), figure(p.GammaAtTarget, "%.3f at the target"), figure(p.GammaQuant, "%.3f quantised"))
+	fact(sheet, "γ", figure(p.GammaTrain, "%.3f at full context"), figure(p.GammaAtTarget, "%.3f at the target"),
+		figure(p.GammaQuant, "%.3f quantised"))
 	if p.ThetaSupplied {
 		fact(sheet, "θ", figure(p.Theta, "%.8g, from --theta"))
 	}
 	fact(sheet, "scaled θ", figure(p.ThetaScaled, "%.8g, so γ is an estimate"))
 	if q := p.Quant; q != nil {
-		fact(sheet, "shift", fmt.Sprintf("%.3f (%s)", q.Gamma, q.Regime), fmt.Sprintf("perplexity guessed up by %.2f to %.2f", q.DeltaPPL.Low, q.DeltaPPL.High))
+		fact(sheet, "shift", fmt.Sprintf("%.3f (%s)", q.Gamma, q.Regime),
+			fmt.Sprintf("perplexity guessed up by %.2f to %.2f", q.DeltaPPL.Low, q.DeltaPPL.High))
 		fact(sheet, "advice", map[string]string{
-			"verify_with_eval": "measure it before you rely on it", "switch_to_q5_km": "try Q5_K_M", "switch_to_q4_km": "try Q4_K_M",
+			"verify_with_eval": "measure it before you rely on it", "switch_to_q5_km": "try Q5_K_M",
+			"switch_to_q4_km": "try Q4_K_M",
 		}[*cmp.Or(q.Advice, new(string))])
 	}
 	for _, reason := range p.Reasons {
@@ -192,10 +201,13 @@ func printPrediction(sheet *report.Sheet, p *verdict.Prediction) {
 
 func (m Measurement) describe() string {
 	parts := []string{string(m.Status)}
-	for _, metric := range []evidence.Metric{evidence.PPL, evidence.PPLRatio, evidence.KLMean, evidence.Top1, evidence.HitRate} {
+	for _, metric := range []evidence.Metric{
+		evidence.PPL, evidence.PPLRatio, evidence.KLMean, evidence.Top1, evidence.HitRate,
+	} {
 		if value, measured := m.Metrics[metric]; measured {
 			parts = append(parts, string(metric)+" "+report.Number(metric, value))
 		}
 	}
-	return list(append(parts, given(m.Corpus, "on %s"), given(m.Protocol["depths"], "depths %s"), m.Started.Local().Format("2006-01-02")))
+	return list(append(parts, given(m.Corpus, "on %s"), given(m.Protocol["depths"], "depths %s"),
+		m.Started.Local().Format("2006-01-02")))
 }

@@ -80,8 +80,12 @@ func (m *Model) readSafetensors(ctx context.Context, origin origin) error {
 		return err
 	}
 	totals, byType := folder.Sum()
-	m.Architecture, m.Parameters, m.BitsPerWeight = folder.Config.Architecture(), totals.Parameters, totals.BitsPerWeight()
-	m.Damage, m.Method, m.TrainedContext = folder.Incomplete(), folder.Config.Quantisation(), folder.Config.ContextLength()
+	m.Architecture = folder.Config.Architecture()
+	m.Parameters = totals.Parameters
+	m.BitsPerWeight = totals.BitsPerWeight()
+	m.Damage = folder.Incomplete()
+	m.Method = folder.Config.Quantisation()
+	m.TrainedContext = folder.Config.ContextLength()
 	for kind, sum := range byType {
 		m.TensorTypes = append(m.TensorTypes, TensorType{kind, int64(sum.Tensors), sum.Parameters, sum.Bytes})
 	}
@@ -96,13 +100,13 @@ func (m *Model) readPack(ctx context.Context) (*pack.Manifest, error) {
 	}
 	m.Files = []File{{Name: path.Base(m.Source), Bytes: bytes}}
 	if verified := manifest.Find(evidence.StageVerify, ""); verified != nil && verified.Model != nil {
-		m.Architecture, m.Parameters, m.BitsPerWeight = verified.Model.Architecture, verified.Model.Parameters, verified.Model.BitsPerWeight
+		m.Architecture = verified.Model.Architecture
+		m.Parameters = verified.Model.Parameters
+		m.BitsPerWeight = verified.Model.BitsPerWeight
 	}
 	weights := manifest.Files()[0]
-	m.Notes = append(
-		m.Notes,
-		fmt.Sprintf("this is a pack, which stands for %s with SHA-256 %s", weights.Name, weights.SHA256),
-	)
+	m.Notes = append(m.Notes,
+		fmt.Sprintf("this is a pack, which stands for %s with SHA-256 %s", weights.Name, weights.SHA256))
 	for _, result := range manifest.Results {
 		m.Measured = append(
 			m.Measured,

@@ -83,7 +83,10 @@ func (a *Asker) ask(ctx context.Context, h *Haystack, needle Needle, budget int)
 		}
 		a.thinks = a.thinks || reply.Thought()
 		cut := reply.Finish == chat.OutOfTokens
-		answer := Answer{Outcome: h.Score(reply.Visible(), cut, needle), Text: a.Client.Redact(reply.Text), Tokens: reply.Usage.Prompt}
+		answer := Answer{
+			Outcome: h.Score(reply.Visible(), cut, needle), Text: a.Client.Redact(reply.Text),
+			Tokens: reply.Usage.Prompt,
+		}
 		answer.Stuck = cut && !a.thinks && loops(reply.Text)
 		if reply.Reasoning != "" {
 			answer.Text = "<think>" + a.Client.Redact(reply.Reasoning) + "</think>" + answer.Text
@@ -95,7 +98,8 @@ func (a *Asker) ask(ctx context.Context, h *Haystack, needle Needle, budget int)
 		}
 		stillThinking := reply.Thought() && strings.TrimSpace(reply.Visible()) == ""
 		// An answer that has neither ended nor given the code may be thinking without saying so, and gets the most.
-		hadEnough := granted >= longAnswer && (runsOn || answer.Outcome == evidence.Hit) || runsOn && a.Replies.Endless >= FewReplies
+		hadEnough := granted >= longAnswer && (runsOn || answer.Outcome == evidence.Hit) ||
+			runsOn && a.Replies.Endless >= FewReplies
 		if !cut || granted == budget || answer.Stuck || hadEnough && !stillThinking {
 			answer.endless = cut && (answer.Stuck || granted >= longThought || granted >= ShortAnswer && !stillThinking)
 			return answer, nil
@@ -114,7 +118,8 @@ var (
 )
 
 // Score judges what a model said, without its thinking. An answer that offers several of the haystack's codes has
-// not told them apart. One that was cut off may be running on into further questions, so only its first line with a code counts.
+// not told them apart.
+// One that was cut off may be running on into further questions, so only its first line with a code counts.
 func (h *Haystack) Score(said string, cut bool, needle Needle) evidence.Retrieval {
 	offered := map[string]bool{}
 	for line := range strings.Lines(said) {

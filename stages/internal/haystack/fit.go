@@ -63,7 +63,8 @@ func (h *Haystack) Fit(ctx context.Context, count Counter, needle Needle, tokens
 
 // Miscounted is the problem of a server that does not take a prompt at its full length.
 func Miscounted(want, got int) *evidence.Problem {
-	return evidence.Problemf(evidence.CauseBadInput, "the server counts %d tokens in a prompt meant to have %d", got, want).
+	return evidence.Problemf(evidence.CauseBadInput, "the server counts %d tokens in a prompt meant to have %d",
+		got, want).
 		Then("it probably cuts prompts that are past its context; serve a longer context, or ask for less")
 }
 

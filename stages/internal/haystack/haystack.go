@@ -107,7 +107,8 @@ func (h *Haystack) text(size int) string {
 // lookBack is the furthest, in bytes, that a cut moves to fall between sentences.
 const lookBack = 300
 
-// boundary is the best place to cut in the reach bytes before at: after a line, a sentence, a word or at least a character.
+// boundary is the best place to cut in the reach bytes before at: after a line, a sentence, a word
+// or at least a character.
 func boundary(text string, at, reach int) int {
 	if at >= len(text) {
 		return len(text)

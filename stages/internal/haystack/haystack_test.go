@@ -79,7 +79,8 @@ func TestFitRefitsForALongerQuestion(t *testing.T) {
 	h := New(Prose(2000), 3, 0.1, 0.5)
 	count := func(prompt string) int { return tokenizers["words"](prompt) + 3*strings.Count(prompt, "black door?") }
 	for _, needle := range h.Needles {
-		require.NoError(t, h.Fit(t.Context(), func(_ context.Context, p string) (int, error) { return count(p), nil }, needle, 1000))
+		require.NoError(t,
+			h.Fit(t.Context(), func(_ context.Context, p string) (int, error) { return count(p), nil }, needle, 1000))
 		assert.Equal(t, 1000, count(h.Prompt(needle)))
 	}
 }
@@ -112,6 +113,7 @@ func TestScore(t *testing.T) {
 		{chat.Reply{Reasoning: "maybe 123456", Finish: "length"}, evidence.Truncated},
 	} {
 		h := Haystack{Needles: []Needle{{Code: "123456"}, {Code: "654321"}, {Code: "111111"}}}
-		assert.Equal(t, c.want, h.Score(c.reply.Visible(), c.reply.Finish == chat.OutOfTokens, h.Needles[0]), "%+v", c.reply)
+		assert.Equal(t, c.want, h.Score(c.reply.Visible(), c.reply.Finish == chat.OutOfTokens, h.Needles[0]), "%+v",
+			c.reply)
 	}
 }

@@ -12,7 +12,9 @@ import (
 
 // Jobs gives each checkpoint whose engine serves the job that describe makes for its target. The jobs are
 // part of a whole census where the config lists their stage, or where their Selectors say so.
-func Jobs(request stage.Request, section string, describe func(*stage.Target, engine.Server) stage.Job) ([]*stage.Job, error) {
+func Jobs(
+	request stage.Request, section string, describe func(*stage.Target, engine.Server) stage.Job,
+) ([]*stage.Job, error) {
 	_, listed := request.Config.Stages[section]
 	var jobs []*stage.Job
 	for _, checkpoint := range request.Config.Checkpoints {

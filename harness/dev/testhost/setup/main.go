@@ -36,7 +36,8 @@ func main() {
 			return
 		}
 		for _, pkg := range []toolbox.Package{
-			toolbox.PodmanPackage, testhost.Crun, testhost.Apptainer, toolbox.Llama(testhost.OldestLlama), toolbox.Llama(toolbox.NewestLlama),
+			toolbox.PodmanPackage, testhost.Crun, testhost.Apptainer, toolbox.Llama(testhost.OldestLlama),
+			toolbox.Llama(toolbox.NewestLlama),
 			toolbox.Llama(testhost.OldestLlamaWithCPUMoE),
 			testhost.Python, testhost.Ollama,
 		} {

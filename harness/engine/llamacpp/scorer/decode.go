@@ -65,7 +65,8 @@ func (d *decoder) scoreTogether(ctx context.Context, group []int) error {
 		sequence, position := d.pass.Index().Sequences[i], d.pass.First(i)
 		for offset, token := range sequence.Tokens {
 			output := offset+1 < len(sequence.Tokens) && sequence.Scored[offset+1]
-			inputs = append(inputs, libllama.Input{Token: token, Position: int32(offset), Lane: int32(lane), Output: output})
+			inputs = append(inputs,
+				libllama.Input{Token: token, Position: int32(offset), Lane: int32(lane), Output: output})
 			if output {
 				rows = append(rows, kl.Row{Position: position, Floor: kl.Impossible})
 				position++

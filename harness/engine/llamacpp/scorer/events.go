@@ -54,7 +54,8 @@ func ParseEvent(line string) (event Event, found bool) {
 }
 
 func writeScore(dir string, score kl.Score) error {
-	if err := os.WriteFile(filepath.Join(dir, positionsFile), evidence.EncodePositions(score.Positions), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, positionsFile), evidence.EncodePositions(score.Positions),
+		0o600); err != nil {
 		return err
 	}
 	score.Positions = nil

@@ -84,7 +84,8 @@ func (j Job) load(p *kl.Pass, events events) (*decoder, error) {
 		return nil, err
 	}
 	effective := evidence.Fields{
-		"library": filepath.Base(library.Path), "system": strings.Trim(library.SystemInfo(), "| "), "kernels": kernel.Name(),
+		"library": filepath.Base(library.Path), "system": strings.Trim(library.SystemInfo(), "| "),
+		"kernels": kernel.Name(),
 	}
 	if ggml := library.GGML(); ggml != "" {
 		effective["ggml"] = ggml
@@ -102,7 +103,9 @@ func (j Job) load(p *kl.Pass, events events) (*decoder, error) {
 	if err := p.Begin(model.Vocabulary(), func() ([]dump.Sequence, int, error) { return j.cut(model) }); err != nil {
 		return nil, err
 	}
-	if err := p.CheckCutting(func(text string) ([]int32, error) { return model.Tokenize([]byte(text)), nil }); err != nil {
+	if err := p.CheckCutting(func(text string) ([]int32, error) {
+		return model.Tokenize([]byte(text)), nil
+	}); err != nil {
 		return nil, err
 	}
 	d := &decoder{pass: p, shape: j.shape(p.Index().Sequences), overlap: j.Overlap}
@@ -129,12 +132,14 @@ func devicesOf(devices []libllama.Device, gpu config.GPU) string {
 
 // IsDeviceOf goes by llama.cpp's name for a device, such as ROCm0. Recent builds call Metal's MTL0.
 func IsDeviceOf(backend config.GPU, name string) bool {
-	return strings.HasPrefix(strings.ToLower(name), string(backend)) || backend == config.Metal && strings.HasPrefix(name, "MTL")
+	return strings.HasPrefix(strings.ToLower(name), string(backend)) ||
+		backend == config.Metal && strings.HasPrefix(name, "MTL")
 }
 
 // NoDevice is the problem of a GPU that was asked for and is not there.
 func NoDevice(gpu config.GPU) error {
-	return evidence.Problemf(evidence.CauseGPUUnused, "gpu is %s, but llama.cpp found no such device and would run on the CPU", gpu).
+	return evidence.Problemf(evidence.CauseGPUUnused,
+		"gpu is %s, but llama.cpp found no such device and would run on the CPU", gpu).
 		Then("use a llama.cpp that is built for %s and run `census doctor`, or write `gpu: none`", gpu)
 }
 

@@ -68,7 +68,8 @@ func (s *Stream) readIndex(file io.Reader) error {
 		return err
 	}
 	p, count := s.pass, int64(header.Seq)*int64(header.Windows)
-	if string(header.Magic[:]) != streamMagic || int(header.Seq) != s.job.Seq || header.Vocabulary < 1 || count < 1 || count > maxStreamTokens {
+	if string(header.Magic[:]) != streamMagic || int(header.Seq) != s.job.Seq || header.Vocabulary < 1 || count < 1 ||
+		count > maxStreamTokens {
 		return badStream("has a header that does not fit the job")
 	}
 	data, err := io.ReadAll(io.LimitReader(file, 4*count))
@@ -86,10 +87,14 @@ func (s *Stream) readIndex(file io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if err := p.Begin(int(header.Vocabulary), func() ([]dump.Sequence, int, error) { return windows, len(tokens), nil }); err != nil {
+	if err := p.Begin(int(header.Vocabulary), func() ([]dump.Sequence, int, error) {
+		return windows, len(tokens), nil
+	}); err != nil {
 		return err
 	}
-	if !slices.EqualFunc(windows, p.Index().Sequences, func(a, b dump.Sequence) bool { return slices.Equal(a.Tokens, b.Tokens) }) {
+	if !slices.EqualFunc(windows, p.Index().Sequences, func(a, b dump.Sequence) bool {
+		return slices.Equal(a.Tokens, b.Tokens)
+	}) {
 		return kl.OtherTokenizer("it cuts the corpus into other tokens")
 	}
 	return nil
@@ -126,7 +131,8 @@ func (s *Stream) readRows(file io.Reader, progress func(done, total int64)) erro
 
 // unpack reads a scale, a least log-probability, and for each token a count of steps above that.
 func unpack(position int, data []byte, logits []float32) kl.Row {
-	scale, least := math.Float32frombits(binary.LittleEndian.Uint32(data)), math.Float32frombits(binary.LittleEndian.Uint32(data[4:]))
+	scale := math.Float32frombits(binary.LittleEndian.Uint32(data))
+	least := math.Float32frombits(binary.LittleEndian.Uint32(data[4:]))
 	data = data[8:]
 	r := kl.Row{Position: position, Logits: slices.Grow(logits[:0], len(data)/2)[:len(data)/2], Floor: kl.Impossible}
 	// llama.cpp cuts a row off 16 nats below its top, and the ik fork 24. Any other span is the row's own.
@@ -152,7 +158,8 @@ type Printed struct {
 }
 
 // ErrNotPrinted is a pass that needs a figure which the tool did not print.
-var ErrNotPrinted = evidence.Problemf(evidence.CauseBadOutput, "llama-perplexity ended without printing its perplexity").
+var ErrNotPrinted = evidence.Problemf(evidence.CauseBadOutput,
+	"llama-perplexity ended without printing its perplexity").
 	Then("run census again on a quieter machine, or use the built-in scorer")
 
 // Finish makes the records agree with what the tool printed. The rows give every NLL but

@@ -19,7 +19,8 @@ import (
 	"census/harness/tool/demo/toy"
 )
 
-// logitsFile is llama-perplexity's for windows of 4 zeros, each of which has one row. Its rows are cut off at clip nats.
+// logitsFile is llama-perplexity's for windows of 4 zeros, each of which has one row.
+// Its rows are cut off at clip nats.
 func logitsFile(rows [][]float32, clip float32) []byte {
 	file := []byte(streamMagic)
 	add := func(value any) { file, _ = binary.Append(file, binary.LittleEndian, value) }

@@ -51,7 +51,9 @@ func (i *Image) AddPrograms(ctx context.Context, folder, prefix string, programs
 		i.Files[library] = library
 		if filepath.Base(library) == "libc.so.6" {
 			// The rest of glibc, which a program mounted into the image may name.
-			for _, part := range []string{"libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1"} {
+			for _, part := range []string{
+				"libdl.so.2", "libm.so.6", "libpthread.so.0", "libresolv.so.2", "librt.so.1",
+			} {
 				i.Files[filepath.Join(filepath.Dir(library), part)] = filepath.Join(filepath.Dir(library), part)
 			}
 		}
@@ -120,7 +122,9 @@ func addFile(archive *tar.Writer, target, source string) error {
 	if err != nil {
 		return err
 	}
-	if err := archive.WriteHeader(&tar.Header{Name: strings.TrimPrefix(target, "/"), Mode: 0o755, Size: info.Size()}); err != nil {
+	if err := archive.WriteHeader(&tar.Header{
+		Name: strings.TrimPrefix(target, "/"), Mode: 0o755, Size: info.Size(),
+	}); err != nil {
 		return err
 	}
 	_, err = io.Copy(archive, file)

@@ -116,9 +116,11 @@ func PrivatePodman(prefix, images, run string, otherImages ...string) (Podman, e
 	storage, containers := filepath.Join(state, "storage.conf"), filepath.Join(state, "containers.conf")
 	err := errors.Join(
 		os.MkdirAll(run, 0o700),
-		store.WriteFile(storage, fmt.Appendf(nil, storageConf, images, state, strings.Join(others, ", ")), store.Public),
+		store.WriteFile(storage, fmt.Appendf(nil, storageConf, images, state, strings.Join(others, ", ")),
+			store.Public),
 		store.WriteFile(containers, fmt.Appendf(nil, containersConf, filepath.Join(run, "libpod", "tmp"),
-			filepath.Join(prefix, "lib", "podman"), filepath.Join(prefix, "libexec", "podman"), filepath.Join(state, "networks")), store.Public),
+			filepath.Join(prefix, "lib", "podman"), filepath.Join(prefix, "libexec", "podman"), filepath.Join(state,
+				"networks")), store.Public),
 	)
 	bin := filepath.Join(prefix, "bin")
 	return Podman{

@@ -24,7 +24,8 @@ type Package struct {
 	Name, Version string
 	// Build is a pattern for the build string; empty takes any.
 	Build string
-	// With lists other conda-forge packages for its environment. Wheels is a pip requirements file, and needs uv among them.
+	// With lists other conda-forge packages for its environment.
+	// Wheels is a pip requirements file, and needs uv among them.
 	With   []string
 	Wheels string
 }
@@ -76,7 +77,8 @@ func (b Box) Install(ctx context.Context, pkg Package) (string, error) {
 		name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(pkg.Wheels)))
 	}
 	prefix := filepath.Join(b.Dir, name)
-	complete := filepath.Join(prefix, ".complete") // an environment holds its own path, so it cannot be renamed into place
+	// An environment holds its own path, so it cannot be renamed into place.
+	complete := filepath.Join(prefix, ".complete")
 	if _, err := os.Stat(complete); err == nil {
 		return prefix, nil
 	}
@@ -95,14 +97,16 @@ func (b Box) Install(ctx context.Context, pkg Package) (string, error) {
 		if pkg.Build != "" {
 			spec += "=" + pkg.Build
 		}
-		create := exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", spec)
+		create := exec.CommandContext(ctx, "micromamba", "create", "--yes", "--quiet", "--prefix", prefix,
+			"--override-channels", "--channel", "conda-forge", spec)
 		create.Args = append(create.Args, pkg.With...)
 		if _, err := output(create); err != nil {
 			return err
 		}
 		if pkg.Wheels != "" {
 			bin := filepath.Join(prefix, "bin")
-			install := exec.CommandContext(ctx, filepath.Join(bin, "uv"), "pip", "install", "--quiet", "--no-cache", "--no-deps",
+			install := exec.CommandContext(ctx, filepath.Join(bin, "uv"), "pip", "install",
+				"--quiet", "--no-cache", "--no-deps",
 				"--compile-bytecode", "--python", filepath.Join(bin, "python"), "--requirements", "-")
 			install.Stdin = strings.NewReader(pkg.Wheels)
 			if _, err := output(install); err != nil {

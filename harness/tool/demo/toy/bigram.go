@@ -52,7 +52,8 @@ func NewBigram(corpus string, options BigramOptions) *Bigram {
 		}
 		return weights
 	}
-	b.Model = assemble("toy bigram", options.Options, Shape{Layers: 1, Width: byteTokens}, unitVectors, constant(0), output)
+	b.Model = assemble("toy bigram", options.Options, Shape{Layers: 1, Width: byteTokens}, unitVectors,
+		constant(0), output)
 	return b
 }
 

@@ -57,7 +57,8 @@ func (m *Model) WriteFolder(dir string) error {
 	return nil
 }
 
-// halvesApart reorders the rows of queries and keys. llama.cpp rotates neighbours, and transformers the two halves of a head.
+// halvesApart reorders the rows of queries and keys.
+// llama.cpp rotates neighbours, and transformers the two halves of a head.
 func (m *Model) halvesApart(i int) []float32 {
 	name, weights := m.tensors[i].Name, m.weights[i]
 	if !strings.Contains(name, "attn_q.") && !strings.Contains(name, "attn_k.") {
@@ -119,15 +120,13 @@ func (m *Model) folderSettings() map[string]any {
 			"architectures": []string{
 				"LlamaForCausalLM",
 			},
-			"model_type":          "llama",
-			"dtype":               "float32",
-			"tie_word_embeddings": false,
-			"hidden_size":         m.shape.Width,
-			"intermediate_size":   m.shape.FeedForward,
-			"num_hidden_layers":   m.shape.Layers,
-			"num_attention_heads": setting(
-				"attention.head_count",
-			),
+			"model_type":              "llama",
+			"dtype":                   "float32",
+			"tie_word_embeddings":     false,
+			"hidden_size":             m.shape.Width,
+			"intermediate_size":       m.shape.FeedForward,
+			"num_hidden_layers":       m.shape.Layers,
+			"num_attention_heads":     setting("attention.head_count"),
 			"num_key_value_heads":     setting("attention.head_count_kv"),
 			"max_position_embeddings": setting("context_length"),
 			"vocab_size":              m.options.vocabulary(),

@@ -67,7 +67,9 @@ func (o Options) pieces() (pieces []string, types []int32) {
 		}
 	}
 	pieces[RareToken], pieces[replyToken] = spell(" rare"), spell(cmp.Or(o.Answer, Reply))
-	for token, piece := range map[int]string{askToken: "<|ask|>", bosToken: "<s>", startToken: "<|im_start|>", endToken: "<|im_end|>"} {
+	for token, piece := range map[int]string{
+		askToken: "<|ask|>", bosToken: "<s>", startToken: "<|im_start|>", endToken: "<|im_end|>",
+	} {
 		pieces[token], types[token] = piece, controlType
 	}
 	return pieces, types
@@ -76,11 +78,12 @@ func (o Options) pieces() (pieces []string, types []int32) {
 func (o Options) tokenizer() map[string]any {
 	pieces, types := o.pieces()
 	return map[string]any{
-		"tokenizer.ggml.model":         "gpt2",
-		"tokenizer.ggml.pre":           "smollm",
-		gguf.KeyTokens:                 pieces,
-		"tokenizer.ggml.token_type":    types,
-		"tokenizer.ggml.merges":        []string{spell("\xf8") + " " + spell("\xf9")}, // one is required, and this never applies
+		"tokenizer.ggml.model":      "gpt2",
+		"tokenizer.ggml.pre":        "smollm",
+		gguf.KeyTokens:              pieces,
+		"tokenizer.ggml.token_type": types,
+		// One is required, and this never applies.
+		"tokenizer.ggml.merges":        []string{spell("\xf8") + " " + spell("\xf9")},
 		"tokenizer.ggml.bos_token_id":  uint32(bosToken),
 		"tokenizer.ggml.eos_token_id":  uint32(endToken),
 		"tokenizer.ggml.add_bos_token": !o.NoBOS,
@@ -88,7 +91,8 @@ func (o Options) tokenizer() map[string]any {
 	}
 }
 
-// spell writes bytes as GPT-2's vocabularies do: those that Latin-1 cannot show take, in order, the letters from U+0100.
+// spell writes bytes as GPT-2's vocabularies do: those that Latin-1 cannot show take, in order, the
+// letters from U+0100.
 func spell(text string) string {
 	letters := make([]rune, len(text))
 	for i := range letters {

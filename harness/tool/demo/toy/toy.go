@@ -183,8 +183,10 @@ func (m *Model) Metadata() gguf.Metadata {
 		delete(geometry, "attention.head_count_kv")
 		delete(geometry, "rope.freq_base")
 		maps.Copy(geometry, map[string]any{
-			"attention.head_count": uint32(0), "feed_forward_length": uint32(0), "ssm.inner_size": uint32(2 * m.shape.Width),
-			"ssm.conv_kernel": uint32(ssmKernel), "ssm.state_size": uint32(ssmState), "ssm.time_step_rank": uint32(ssmRank),
+			"attention.head_count": uint32(0), "feed_forward_length": uint32(0),
+			"ssm.inner_size":  uint32(2 * m.shape.Width),
+			"ssm.conv_kernel": uint32(ssmKernel), "ssm.state_size": uint32(ssmState),
+			"ssm.time_step_rank": uint32(ssmRank),
 		})
 	}
 	values := m.options.tokenizer()

@@ -44,7 +44,8 @@ func TestPerplexityIsTheClosedForm(t *testing.T) {
 		model := toy.NewBigram(corpus.Text, options)
 		for _, build := range []int{testhost.OldestLlama, toolbox.NewestLlama} {
 			want := model.Perplexity(model.Pairs(text, seq, seq/2))
-			assert.InDelta(t, want, llamaPerplexity(t, build, model.Model, lastWindow), 1e-4, "%s, build %d", name, build)
+			assert.InDelta(t, want, llamaPerplexity(t, build, model.Model, lastWindow), 1e-4, "%s, build %d",
+				name, build)
 		}
 	}
 }
@@ -60,12 +61,14 @@ func TestKLIsTheClosedForm(t *testing.T) {
 
 func TestNaNSpoilsTheFirstWindow(t *testing.T) {
 	model := toy.NewBigram(corpus.Text, toy.BigramOptions{Options: toy.Options{NaN: true}})
-	assert.Equal(t, "NaN", strconv.FormatFloat(llamaPerplexity(t, toolbox.NewestLlama, model.Model, "[1]"), 'g', -1, 64))
+	assert.Equal(t, "NaN",
+		strconv.FormatFloat(llamaPerplexity(t, toolbox.NewestLlama, model.Model, "[1]"), 'g', -1, 64))
 }
 
 func TestAttentionMattersInARandomModel(t *testing.T) {
 	perplexity := func(window int) float64 {
-		return llamaPerplexity(t, toolbox.NewestLlama, toy.NewRandom(toy.Shape{}, toy.Options{SlidingWindow: window}), lastWindow)
+		return llamaPerplexity(t, toolbox.NewestLlama, toy.NewRandom(toy.Shape{}, toy.Options{SlidingWindow: window}),
+			lastWindow)
 	}
 	near, far := perplexity(8), perplexity(seq)
 	assert.InEpsilon(t, near, perplexity(8), 1e-6, "the weights are seeded")

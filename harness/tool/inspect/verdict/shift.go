@@ -65,7 +65,9 @@ func schemeOf(label string) (s scheme, known bool) {
 func (s scheme) shift(g Geometry, parameters int64) *Shift {
 	multiplier := multiplierOf(g, float64(parameters))
 	exact, sizeFactor := s.penalty*multiplier, 1.0
-	shift := &Shift{Scheme: "gguf_" + s.name, BasePenalty: s.penalty, Multiplier: round(multiplier, 100), Gamma: round(exact, 1000)}
+	shift := &Shift{
+		Scheme: "gguf_" + s.name, BasePenalty: s.penalty, Multiplier: round(multiplier, 100), Gamma: round(exact, 1000),
+	}
 	if parameters > 0 {
 		shift.Parameters, sizeFactor = &parameters, max(0.1, 1+math.Log10(float64(parameters)/1e9)/4)
 	}

@@ -87,7 +87,9 @@ func TestVectorsOfTheOriginal(t *testing.T) {
 			want = mended[vector.Name]
 		}
 		var got any
-		content, err := json.Marshal(verdict.Predict(verdict.Input{Metadata: metadataOf(vector.Input.Metadata), Target: vector.Input.Target}))
+		content, err := json.Marshal(verdict.Predict(verdict.Input{
+			Metadata: metadataOf(vector.Input.Metadata), Target: vector.Input.Target,
+		}))
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(content, &got))
 		assertMatches(t, want, got, vector.Name)
@@ -97,8 +99,9 @@ func TestVectorsOfTheOriginal(t *testing.T) {
 // predict changes a model of 6.4e9 parameters, for which no multiplier applies. A nil value removes a key.
 func predict(in verdict.Input, changes map[string]any) verdict.Prediction {
 	values := map[string]any{
-		"general.architecture": "x", "general.file_type": uint32(7), "x.rope.freq_base": float32(1e6), "x.context_length": uint32(8192),
-		"x.block_count": uint32(32), "x.embedding_length": uint32(4096), "x.attention.head_count": uint32(32),
+		"general.architecture": "x", "general.file_type": uint32(7), "x.rope.freq_base": float32(1e6),
+		"x.context_length": uint32(8192),
+		"x.block_count":    uint32(32), "x.embedding_length": uint32(4096), "x.attention.head_count": uint32(32),
 	}
 	maps.Copy(values, changes)
 	maps.DeleteFunc(values, func(_ string, value any) bool { return value == nil })
@@ -115,22 +118,35 @@ func TestVerdicts(t *testing.T) {
 		want    verdict.Verdict
 		reason  string
 	}{
-		"Q8_0":               {want: verdict.Healthy},
-		"Q4_K_M":             {changes: keys{fileType: uint32(15)}, want: verdict.WithCare},
-		"Q2_K":               {changes: keys{fileType: uint32(10)}, want: verdict.Degrades},
-		"guessed BF16":       {changes: keys{fileType: uint32(1024 + 32)}, want: verdict.Healthy},
-		"small θ":            {changes: keys{theta: float32(8000)}, want: verdict.Degrades},
-		"no θ":               {changes: keys{theta: nil}, want: verdict.Incomplete, reason: "x.rope.freq_base"},
-		"θ of zero":          {changes: keys{theta: float32(0)}, want: verdict.Incomplete, reason: "--theta"},
-		"θ of NaN":           {changes: keys{theta: math.NaN()}, want: verdict.Incomplete, reason: "--theta"},
-		"θ supplied":         {in: verdict.Input{Theta: 1e6}, changes: keys{theta: nil}, want: verdict.Healthy},
-		"negative context":   {in: verdict.Input{Target: 512}, changes: keys{"x.context_length": int64(-1)}, want: verdict.Incomplete, reason: "x.context_length"},
-		"beyond the context": {in: verdict.Input{Target: 8193}, want: verdict.WithCare, reason: "beyond the model's context of 8192"},
-		"uncovered type":     {changes: keys{fileType: uint32(19)}, want: verdict.Incomplete, reason: "no figure for IQ2_XXS"},
-		"a fork's type":      {in: verdict.Input{Tag: "F16"}, changes: keys{fileType: uint32(150)}, want: verdict.Incomplete, reason: "file type 150"},
-		"type by name":       {in: verdict.Input{Tag: "Q3_K_S"}, changes: keys{fileType: nil}, want: verdict.Degrades},
-		"no type":            {changes: keys{fileType: nil}, want: verdict.Incomplete, reason: "general.file_type"},
-		"tensors disagree":   {in: verdict.Input{Totals: gguf.Totals{Parameters: 800, Bytes: 250}}, want: verdict.Incomplete, reason: "only 2.50 bits"},
+		"Q8_0":         {want: verdict.Healthy},
+		"Q4_K_M":       {changes: keys{fileType: uint32(15)}, want: verdict.WithCare},
+		"Q2_K":         {changes: keys{fileType: uint32(10)}, want: verdict.Degrades},
+		"guessed BF16": {changes: keys{fileType: uint32(1024 + 32)}, want: verdict.Healthy},
+		"small θ":      {changes: keys{theta: float32(8000)}, want: verdict.Degrades},
+		"no θ":         {changes: keys{theta: nil}, want: verdict.Incomplete, reason: "x.rope.freq_base"},
+		"θ of zero":    {changes: keys{theta: float32(0)}, want: verdict.Incomplete, reason: "--theta"},
+		"θ of NaN":     {changes: keys{theta: math.NaN()}, want: verdict.Incomplete, reason: "--theta"},
+		"θ supplied":   {in: verdict.Input{Theta: 1e6}, changes: keys{theta: nil}, want: verdict.Healthy},
+		"negative context": {
+			in: verdict.Input{Target: 512}, changes: keys{"x.context_length": int64(-1)}, want: verdict.Incomplete,
+			reason: "x.context_length",
+		},
+		"beyond the context": {
+			in: verdict.Input{Target: 8193}, want: verdict.WithCare, reason: "beyond the model's context of 8192",
+		},
+		"uncovered type": {
+			changes: keys{fileType: uint32(19)}, want: verdict.Incomplete, reason: "no figure for IQ2_XXS",
+		},
+		"a fork's type": {
+			in: verdict.Input{Tag: "F16"}, changes: keys{fileType: uint32(150)}, want: verdict.Incomplete,
+			reason: "file type 150",
+		},
+		"type by name": {in: verdict.Input{Tag: "Q3_K_S"}, changes: keys{fileType: nil}, want: verdict.Degrades},
+		"no type":      {changes: keys{fileType: nil}, want: verdict.Incomplete, reason: "general.file_type"},
+		"tensors disagree": {
+			in: verdict.Input{Totals: gguf.Totals{Parameters: 800, Bytes: 250}}, want: verdict.Incomplete,
+			reason: "only 2.50 bits",
+		},
 	} {
 		got := predict(test.in, test.changes)
 		assert.Equal(t, test.want, got.Verdict, name)
@@ -141,7 +157,8 @@ func TestVerdicts(t *testing.T) {
 
 func TestScalingMultipliesTheta(t *testing.T) {
 	for scaling, theta := range map[any]float64{"yarn": 4e6, "linear": 4e6, nil: 4e6, "none": 1e6} {
-		got := predict(verdict.Input{}, map[string]any{"x.rope.scaling.type": scaling, "x.rope.scaling.factor": float32(4)})
+		got := predict(verdict.Input{},
+			map[string]any{"x.rope.scaling.type": scaling, "x.rope.scaling.factor": float32(4)})
 		z := 8192 * math.Sqrt2 / theta
 		assert.InDelta(t, (2-z)/(2+z), *got.GammaAtTarget, 1e-12)
 		assert.InDelta(t, *got.GammaAtTarget-0.008, *got.GammaQuant, 1e-12)
@@ -157,6 +174,7 @@ func TestMultiplierTakesTheWorstLayerAndTheTrueSize(t *testing.T) {
 	large := predict(verdict.Input{Totals: gguf.Totals{Parameters: 30.5e9, Bytes: 33e9}}, nil)
 	assert.InDelta(t, 0.85, large.Quant.Multiplier, 1e-9)
 
-	tiny := predict(verdict.Input{Totals: gguf.Totals{Parameters: 1000, Bytes: 400}}, map[string]any{"general.file_type": uint32(10)})
+	tiny := predict(verdict.Input{Totals: gguf.Totals{Parameters: 1000, Bytes: 400}},
+		map[string]any{"general.file_type": uint32(10)})
 	assert.Equal(t, verdict.Range{Low: 0.03, Mid: 0.05, High: 0.08}, tiny.Quant.DeltaPPL)
 }

@@ -35,14 +35,10 @@ func (l *Library) bindRunner() (runner, error) {
 		return decode.run, nil
 	}
 	var p processor
-	return p.run, l.bindAll(
-		binding{"llama_process", &p.process},
-		binding{"llama_batch_ext_init", &p.newBatch},
-		binding{"llama_batch_ext_free", &p.free},
-		binding{"llama_batch_ext_add_token", &p.add},
-		binding{"llama_batch_ext_set_pos", &p.setPosition},
-		binding{"llama_batch_ext_set_output_logits", &p.setOutput},
-	)
+	return p.run, l.bindAll(binding{"llama_process", &p.process}, binding{"llama_batch_ext_init", &p.newBatch},
+		binding{"llama_batch_ext_free", &p.free}, binding{"llama_batch_ext_add_token", &p.add}, binding{
+			"llama_batch_ext_set_pos", &p.setPosition,
+		}, binding{"llama_batch_ext_set_output_logits", &p.setOutput})
 }
 
 type decoder func(context uintptr, b batch) int32

@@ -54,8 +54,8 @@ func unsupported(format string, args ...any) *evidence.Problem {
 // Programs are those of llama.cpp's that census runs, or finds a build by.
 var Programs = []string{"llama-server", "llama-perplexity", "llama-quantize", "llama"}
 
-// Open loads the library of the programs in a folder, and its back ends. Without a folder, it looks where an image may keep them.
-// A process loads one library, once.
+// Open loads the library of the programs in a folder, and its back ends.
+// Without a folder, it looks where an image may keep them. A process loads one library, once.
 func Open(programs string) (*Library, error) {
 	if opened != nil {
 		return opened, nil
@@ -146,7 +146,8 @@ var plainLibraryName = regexp.MustCompile(`(\.so(\.\d+)?|^[^.]+(\.\d+)?\.dylib)$
 func match(folder, pattern string) (libraries []string) {
 	names, _ := fs.Glob(os.DirFS(folder), pattern) // a bad pattern matches nothing
 	for _, name := range names {
-		if library, err := filepath.EvalSymlinks(filepath.Join(folder, name)); err == nil && plainLibraryName.MatchString(filepath.Base(name)) {
+		if library, err := filepath.EvalSymlinks(filepath.Join(folder, name)); err == nil &&
+			plainLibraryName.MatchString(filepath.Base(name)) {
 			libraries = append(libraries, library)
 		}
 	}

@@ -25,7 +25,8 @@ func TestNearFindsEveryLibraryOfABuild(t *testing.T) {
 			programs: "build/bin",
 			want:     []string{"build/bin/libllama.0.0.2.dylib", "build/bin/libggml-metal.0.9.5.dylib"},
 			others: []string{
-				"build/bin/libllama.dylib > libllama.0.dylib", "build/bin/libllama.0.dylib > libllama.0.0.2.dylib", "build/bin/libllama.0.0.1.dylib",
+				"build/bin/libllama.dylib > libllama.0.dylib", "build/bin/libllama.0.dylib > libllama.0.0.2.dylib",
+				"build/bin/libllama.0.0.1.dylib",
 				"build/bin/libggml-metal.0.dylib > libggml-metal.0.9.5.dylib",
 			},
 		},
@@ -36,7 +37,8 @@ func TestNearFindsEveryLibraryOfABuild(t *testing.T) {
 				"Cellar/ggml/0.21.0/lib/libggml.0.21.0.dylib", "Cellar/ggml/0.21.0/libexec/libggml-metal.so",
 			},
 			others: []string{
-				"Cellar/llama.cpp/8770/lib/libllama.0.dylib > libllama.0.0.8770.dylib", "Cellar/ggml/0.21.0/lib/libggml.0.dylib > libggml.0.21.0.dylib",
+				"Cellar/llama.cpp/8770/lib/libllama.0.dylib > libllama.0.0.8770.dylib",
+				"Cellar/ggml/0.21.0/lib/libggml.0.dylib > libggml.0.21.0.dylib",
 				"opt/ggml > ../Cellar/ggml/0.21.0", "Cellar/ggml/0.20.0/libexec/libggml-metal.so",
 			},
 		},

@@ -25,7 +25,8 @@ func TestOnlyKnownLayoutsAreSet(t *testing.T) {
 	require.NoError(t, d.forContext(shape))
 	assert.Equal(t, written(paramsBytes, 200, 150, 150, 2, 4), d)
 
-	assert.ErrorContains(t, written(paramsBytes+8, 512, 2048, 512, 1).forContext(shape), "outgrown", "even by a null pointer")
+	assert.ErrorContains(t, written(paramsBytes+8, 512, 2048, 512, 1).forContext(shape), "outgrown",
+		"even by a null pointer")
 	assert.ErrorContains(t, written(120, -1, 512, 2048, 512, 1).forContext(shape), "layout", "a seed once came first")
 	assert.ErrorContains(t, written(64, 0, 0, 0, 1).forModel(9), "layout", "there was once one pointer fewer")
 }
