@@ -59,6 +59,20 @@ func titleOfSeries(series *comparison.Series) string {
 	return title
 }
 
+// briefHeadlines keeps a step on one line of a terminal. A metric with no title is left out, since it cannot drift.
+var briefHeadlines = []struct {
+	title  string
+	metric evidence.Metric
+}{
+	{titleNeedleNLL, evidence.NeedleNLL},
+	{"", evidence.NeedleKL},
+	{"prefill", comparison.NameInRow(evidence.StageSpeed, evidence.PrefillTPS)},
+	{"decode", comparison.NameInRow(evidence.StageSpeed, evidence.DecodeTPS)},
+	{"memory", comparison.NameInRow(evidence.StageSpeed, evidence.PeakBytes)},
+	{"", comparison.NameInRow(evidence.StageSpeed, evidence.LoadSeconds)},
+	{"", comparison.NameInRow(evidence.StageSpeed, evidence.CacheBytes)},
+}
+
 func historyColumns(series *comparison.Series) []column {
 	rows := make([]*comparison.Row, len(series.Steps))
 	for i, step := range series.Steps {
@@ -79,7 +93,14 @@ func historyColumns(series *comparison.Series) []column {
 		columnOf(titleTop1, true, rows, metricCell(evidence.Top1)),
 		columnOf(titleRetrieval, true, rows, retrievalCell),
 	}
-	return filled(append(append(columns, headlineColumns(rows)...),
+	var known []evidence.Metric
+	for _, brief := range briefHeadlines {
+		known = append(known, brief.metric)
+		if brief.title != "" {
+			columns = append(columns, columnOf(brief.title, true, rows, metricCell(brief.metric)))
+		}
+	}
+	return filled(append(append(columns, headlineColumns(rows, known...)...),
 		columnOf("status", false, series.Steps, func(step comparison.Step) cell {
 			c := cellOfStatus(step.Status)
 			switch {
