@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"syscall"
@@ -81,6 +82,11 @@ type cost struct {
 
 // watched runs census, and looks at its scratch folder meanwhile.
 func (b *bench) watched(args ...string) (stdout []byte, used cost, err error) {
+	// Linux counts this process's peak memory as its child's too, so that peak is reset.
+	debug.FreeOSMemory()
+	if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
+		return nil, used, err
+	}
 	var out, stderr bytes.Buffer
 	cmd := exec.CommandContext(b.ctx, b.path("census"), args...)
 	cmd.Stdout, cmd.Stderr = &out, &stderr
