@@ -131,7 +131,7 @@ func TestANewMetricReachesEveryOutput(t *testing.T) {
 
 	table, columns, history := l.outputs()
 	assert.Regexp(t, `(?s)speed.decode.?_tps.*41\.24`, table)
-	assert.Regexp(t, `(?s)speed.decode_tps.*41\.24`, history)
+	assert.Regexp(t, `(?s) decode .*41\.24`, history)
 	assert.Equal(t, "41.237", columns["speed.decode_tps"])
 	require.NoError(t, export.Textfile(l.path("census.prom"), record))
 	gauges, err := os.ReadFile(l.path("census.prom"))
@@ -156,7 +156,8 @@ func TestTwoStagesMayHaveAMetricOfOneName(t *testing.T) {
 		}),
 		measuring("second", described, func() evidence.Metrics { return evidence.Metrics{"decode_tps": 2} }))
 	l.run()
-	_, columns, _ := l.outputs()
+	_, columns, history := l.outputs()
+	assert.Regexp(t, `first.decode_tps .* second.decode_tps`, history)
 	assert.Equal(t, []string{"1", "2", "100"},
 		[]string{columns["first.decode_tps"], columns["second.decode_tps"], columns["first.ppl"]})
 	assert.Regexp(t, `^4\.48`, columns["ppl"])

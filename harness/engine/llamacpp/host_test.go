@@ -84,7 +84,7 @@ func TestARebuildIsANewProtocolAndIsNamed(t *testing.T) {
 	assert.Contains(t, r.census("compare").Exits(0).Stdout, "(libggml-cpu.so)")
 	assert.Regexp(t, `(?m)^base @\w{12} .*\nbase @\w{12} `, r.census("compare", "--vary", "programs").Exits(0).Stdout)
 	assert.Regexp(t, `(?m)^env -i .*PATH=.* scorer `, r.census("run", "ref", "--dry-run").Exits(0).Stdout)
-	assert.Regexp(t, `ok +programs +.*llama-server and \d+ more`, r.census("doctor").Exits(0).Stdout)
+	assert.Regexp(t, `ok +programs +.*llama-server, whose build is sha256:`, r.census("doctor").Exits(0).Stdout)
 }
 
 // The programs here load their libraries from elsewhere, so to census they are a static build.
